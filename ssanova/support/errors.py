@@ -1,0 +1,49 @@
+"""The package's error and warnings, and the wording that its messages share."""
+
+import difflib
+import sys
+import warnings
+from collections.abc import Collection, Iterable
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+_PACKAGE = str(Path(__file__).parents[1])
+
+
+class SSANOVAError(ValueError):
+    """Input that cannot be used. The message names the cause."""
+
+
+class SSANOVAWarning(UserWarning):
+    """A result that needs care. The message says why."""
+
+
+def warn(message: str) -> None:
+    """Warn at the user's own line, however deep the call."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, SSANOVAWarning, stacklevel=level)
+
+
+def listing(values: Collection[object], most: int = 8) -> str:
+    """The first few values, as they would be typed."""
+    shown = ", ".join(repr(v.item() if isinstance(v, np.generic) else v) for v in islice(values, most))
+    return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
+
+
+def unknown_name(what: str, name: object, valid: Iterable[object]) -> SSANOVAError:
+    """The error for a misspelt name, with the nearest valid spelling."""
+    names = [str(option) for option in valid]
+    folded = {option.lower(): option for option in names}
+    nearest = difflib.get_close_matches(str(name).lower(), folded, n=1, cutoff=0.5)
+    hint = f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
+    return SSANOVAError(f"Unknown {what} {name!r}.{hint} Choose from: {listing(names, 12)}.")
+
+
+def check_choice(what: str, name: object, valid: Collection[object]) -> None:
+    """Refuse a value that is not one of `valid`."""
+    if not any(name is option or (isinstance(name, str) and name == option) for option in valid):
+        raise unknown_name(what, name, valid)
