@@ -1,0 +1,95 @@
+"""Ids of people and objects, matched whatever type they were read as."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ssanova.support.arrays import Array
+from ssanova.support.errors import SSANOVAError, listing
+
+# Only what an integer prints as: "007" and "7.10" are names, not numbers.
+_PRINTED_INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,99})(\.0)?")
+
+
+def normalise_ids(values: Any) -> pd.Index:
+    """Ids in one form, so that 7, 7.0, "7" and "7.0" are equal while "007" stays apart.
+
+    Whole numbers become integers, other numbers become text, and text loses the space around it.
+    Missing ids stay missing. The name of a Series or Index is kept.
+    """
+    if isinstance(values, list | tuple):
+        # Inference would round large integers that stand beside a float or a NaN.
+        values = pd.Index(values, dtype=object, tupleize_cols=False)
+    if getattr(values, "ndim", 1) != 1:
+        raise SSANOVAError(f"Ids must be one column, but these have shape {values.shape}.")
+    ids = values.to_flat_index() if isinstance(values, pd.MultiIndex) else pd.Index(values)
+    if ids.dtype.kind == "i" and not ids.hasnans:
+        return ids.astype(np.int64, copy=False)
+    codes, distinct = ids.factorize()
+    canonical = _canonical_ids(distinct)
+    if (codes < 0).any():
+        canonical = canonical.astype("Int64" if canonical.dtype.kind == "i" else object)
+        return canonical.take(codes, fill_value=np.nan).rename(ids.name)
+    return canonical.take(codes).rename(ids.name)
+
+
+def locate_ids(wanted: Any, labels: pd.Index, what: str) -> Array:
+    """The position of each wanted id in `labels`. `what` names their owner in errors, as "the kinship"."""
+    known, ids = distinct_ids(labels, what), normalise_ids(wanted)
+    positions = known.get_indexer(ids)
+    if (positions < 0).any():
+        absent = ids[positions < 0].unique()
+        raise SSANOVAError(f"Ids not found in {what}: {listing(absent)}. Its ids are {listing(labels, 3)}.")
+    return positions
+
+
+def distinct_ids(labels: Any, what: str) -> pd.Index:
+    """Normalised ids that each name one thing: none is missing or repeated."""
+    ids = normalise_ids(labels)
+    if ids.hasnans:
+        raise SSANOVAError(f"Missing ids in {what}, at positions {listing(np.flatnonzero(ids.isna()))}.")
+    if not ids.is_unique:
+        raise SSANOVAError(f"Duplicate ids in {what}: {listing(ids[ids.duplicated()].unique())}.")
+    return ids
+
+
+def _canonical_ids(distinct: pd.Index) -> pd.Index:
+    if isinstance(distinct, pd.CategoricalIndex):
+        distinct = distinct.astype(distinct.categories.dtype)
+    if distinct.dtype.kind in "iu" and (distinct < 2**63 - 1).all():
+        return distinct.astype(np.int64)
+    if distinct.dtype.kind == "f":
+        numbers = np.asarray(distinct)
+        _check_digits_kept(numbers)
+        if (numbers == np.round(numbers)).all():
+            return pd.Index(numbers.astype(np.int64))
+        ids = [_canonical_id(number) for number in numbers]
+    else:
+        ids = [_canonical_id(value) for value in distinct.tolist()]
+    all_integers = all(type(value) is int and abs(value) < 2**63 for value in ids)
+    return pd.Index(ids, dtype=np.int64 if all_integers else object, tupleize_cols=False)
+
+
+def _canonical_id(value: Any) -> Any:
+    if isinstance(value, bytes):
+        value = value.decode(errors="backslashreplace")
+    if isinstance(value, str):
+        text = value.strip()
+        printed = _PRINTED_INTEGER.fullmatch(text)
+        return int(printed[1]) if printed else text
+    if isinstance(value, float | np.floating):
+        if abs(value) >= 2**24:
+            _check_digits_kept(np.array([value]))
+        return int(value) if value.is_integer() else str(value)
+    return int(value) if isinstance(value, np.integer) else value
+
+
+def _check_digits_kept(numbers: Array) -> None:
+    rounded = numbers[np.abs(numbers) >= 2.0 ** (np.finfo(numbers.dtype).nmant + 1)]
+    if len(rounded):
+        raise SSANOVAError(
+            f"The ids {listing(rounded, 3)} are too large for {numbers.dtype} to hold exactly, so different "
+            "ids may have merged. Read the column as text or as Int64."
+        )
