@@ -9,7 +9,7 @@ from ssanova.datasets.truth import Truth, yes_no
 from ssanova.support.arrays import Array
 
 _RECRUITMENT = Recruitment(
-    oldest=86, women_only=True, lone_share=0.935, founder_ages=(72, 102), mean_children=(8, 1.2)
+    oldest=86, women_only=True, lone_share=0.938, founder_ages=(72, 102), mean_children=(8, 1.2)
 )
 _POLYGENIC_VARIANCE = 12.0
 _GENOTYPES = ["11", "12", "22"]

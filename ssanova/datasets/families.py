@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from numbers import Integral
 
 import numpy as np
 import pandas as pd
@@ -31,7 +30,7 @@ class Cohort:
     """Exactly `n` subjects from independent families, with the relatives who link them."""
 
     def __init__(self, n: int, recruitment: Recruitment, rng: np.random.Generator) -> None:
-        if not isinstance(n, Integral) or not 1 <= n <= MAX_SUBJECTS:
+        if not isinstance(n, int | np.integer) or not 1 <= n <= MAX_SUBJECTS:
             raise SSANOVAError(f"n must be an integer from 1 to {MAX_SUBJECTS:,}, not {n!r}.")
         self._rng = rng
         families = 500
@@ -51,7 +50,7 @@ class Cohort:
         return pd.DataFrame({"person": self._people["person"], **parents})
 
     def trait(self, heritability: float = 1.0) -> Array:
-        """A standard normal value for each subject, whose covariance between relatives is heritability × 2φ."""
+        """A standard normal for each subject, whose covariance between relatives is heritability × 2φ."""
         genetic = self._rng.standard_normal(len(self._people))
         for children, fathers, mothers in self._births():
             # Nobody is inbred, so half of a child's variance is new.

@@ -1,4 +1,4 @@
-"""A simulated linear predictor, split into components that obey the ANOVA side conditions of a default fit."""
+"""A simulated linear predictor, in components that obey the ANOVA side conditions of a default fit."""
 
 from collections.abc import Sequence
 
@@ -21,7 +21,7 @@ class Truth:
 
     def add_factor(self, name: str, factor: pd.Series, effects: Sequence[float]) -> None:
         """An effect for each level of a categorical column. The levels count equally."""
-        self._add(name, np.asarray(effects)[factor.cat.codes], np.mean(effects))
+        self._add(name, np.asarray(effects)[factor.cat.codes], sum(effects) / len(effects))
 
     def add_product(self, first: str, u: Array, second: str, v: Array) -> None:
         """The product u·v of functions of two variables, which has main effects as well as an interaction."""
@@ -41,7 +41,11 @@ class Truth:
 
     def columns(self) -> dict[str, Array | float]:
         """The intercept, the components and their sum, named `true_*`."""
-        parts = {"intercept": self._intercept, **self._components, "linear": self.linear()}
+        parts: dict[str, Array | float] = {
+            "intercept": self._intercept,
+            **self._components,
+            "linear": self.linear(),
+        }
         return {f"true_{name}": values for name, values in parts.items()}
 
     def _add(self, name: str, values: Array, average: float) -> None:

@@ -1,9 +1,14 @@
 """Kinship coefficients from parents' positions, in sparse arithmetic.
 
-With φ the kinship matrix, A = 2φ = T·D·T′. T_ik is the share of person i's genes that came through ancestor
-k, and the diagonal D holds the variance that is new in each person. P has ½ at (child, parent). For each
-generation g, T_g = P_g·T + I_g and D_i = 1 − (A_ff + A_mm)/4, where an unknown father f or mother m counts 0.
+With φ the kinship matrix, A = 2φ = T·D·T′. P has ½ at (child, parent), and T = (I − P)⁻¹, so that T_ik is the
+share of person i's genes that came through ancestor k. The diagonal D holds the variance that is new in each
+person: D_i = 1 − (A_ff + A_mm)/4, where an unknown father f or mother m counts 0.
+
+T is applied a generation at a time, never multiplied out: each entry then costs two additions, however many
+ancestors a pair shares.
 """
+
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -16,33 +21,53 @@ from ssanova.support.errors import SSANOVAError, listing
 
 MAX_ENTRIES = 100_000_000
 MAX_GENERATIONS = 1_000
-_SAMPLED_ROWS = 200
 
 
 def kinship_coefficients(parents: Array, ids: pd.Index) -> csr_array:
     """φ for people whose parents are at the positions in the (n, 2) array `parents`."""
     generations = _generations(parents, ids)
+    _check_size(parents, generations)
     order = np.concatenate(generations)
     rank = np.empty_like(order)
     rank[order] = np.arange(len(order))
     ranked_parents = np.append(rank, UNKNOWN)[parents[order]]
-    shares, new_variance = _gene_flow(ranked_parents, [len(members) for members in generations])
+    starts = np.cumsum([0, *map(len, generations)])
+    inheritance = [_inheritance(ranked_parents[start:stop], start) for start, stop in pairwise(starts)]
 
-    shares = shares[rank]
-    descendants = shares.T.tocsr()
-    _check_product_size(shares, descendants)
-    shares.data *= new_variance[shares.indices] / 2
-    # The product is symmetric, and transposing is the quickest way to sort its indices.
-    return (shares @ descendants).T.tocsr()
+    shares = _descend(inheritance, scipy.sparse.eye_array(len(order), format="csr"))
+    shares.data *= _new_variance(inheritance, shares)[shares.indices] / 2
+    coefficients = _descend(inheritance, shares[rank].T.tocsr())[rank]
+    # φ is symmetric, and transposing is the quickest way to sort its indices.
+    return coefficients.T.tocsr()
 
 
-def _inheritance(parents: Array, columns: int) -> csr_array:
-    """The rows of P for these children."""
+def _inheritance(parents: Array, elders: int) -> csr_array:
+    """One generation's rows of P, with a column for each person of the generations before."""
     known = parents != UNKNOWN
     starts = np.append(0, np.cumsum(known[:, 0].astype(np.int32) + known[:, 1])).astype(np.int32)
-    return csr_array(
-        (np.full(starts[-1], 0.5), parents[known].astype(np.int32), starts), shape=(len(parents), columns)
-    )
+    halves = np.full(starts[-1], 0.5)
+    return csr_array((halves, parents[known].astype(np.int32), starts), shape=(len(parents), elders))
+
+
+def _descend(inheritance: list[csr_array], own: csr_array) -> csr_array:
+    """T·own: each row is the person's own plus half of each parent's."""
+    rows = own[: inheritance[0].shape[0]]
+    for generation in inheritance[1:]:
+        size, start = generation.shape
+        rows = scipy.sparse.vstack([rows, generation @ rows + own[start : start + size]], format="csr")
+    return rows
+
+
+def _new_variance(inheritance: list[csr_array], shares: csr_array) -> Array:
+    """The diagonal of D."""
+    squares = csr_array((shares.data**2, shares.indices, shares.indptr), shares.shape)
+    new_variance, own_variance = np.ones((2, shares.shape[0]))
+    for generation in inheritance[1:]:
+        size, start = generation.shape
+        born = slice(start, start + size)
+        new_variance[born] = 1 - generation @ own_variance[:start] / 2
+        own_variance[born] = squares[born] @ new_variance
+    return new_variance
 
 
 def _generations(parents: Array, ids: pd.Index) -> list[Array]:
@@ -73,36 +98,30 @@ def _cycle(parents: Array, placed: Array, person: int) -> list[int]:
     return list(steps)[steps[person] :]
 
 
-def _gene_flow(parents: Array, generation_sizes: list[int]) -> tuple[csr_array, Array]:
-    """T and the diagonal of D, for people sorted by generation."""
-    count, founders = len(parents), generation_sizes[0]
-    shares = scipy.sparse.eye_array(founders, count, format="csr")
-    new_variance, own_variance = np.ones(count), np.ones(count)
-    for size in generation_sizes[1:]:
-        start = shares.shape[0]
-        born = slice(start, start + size)
-        inheritance = _inheritance(parents[born], start)
-        _check_entries(shares.nnz + np.diff(shares.indptr)[inheritance.indices].sum() // 2, count)
-        rows = inheritance @ shares + scipy.sparse.eye_array(size, count, k=start, format="csr")
-        new_variance[born] = 1 - inheritance @ own_variance[:start] / 2
-        own_variance[born] = csr_array((rows.data**2, rows.indices, rows.indptr), rows.shape) @ new_variance
-        shares = scipy.sparse.vstack([shares, rows], format="csr")
-    return shares, new_variance
-
-
-def _check_product_size(shares: csr_array, descendants: csr_array) -> None:
-    """Refuse before forming T·D·T′. Where a quick bound does not clear it, count in a sample of rows."""
-    count = shares.shape[0]
-    bound = np.sum(np.diff(descendants.indptr).astype(float) ** 2)
-    if min(bound, count**2) > MAX_ENTRIES:
-        sample = np.random.default_rng(0).integers(count, size=_SAMPLED_ROWS)
-        relatives = [(shares[[row]] @ descendants).nnz for row in sample]
-        _check_entries(int(np.mean(relatives) * count), count)
-
-
-def _check_entries(entries: int, count: int) -> None:
+def _check_size(parents: Array, generations: list[Array]) -> None:
+    """Refuse a kinship that is too dense before forming it, from the relatives of a sample of people."""
+    count = len(parents)
+    if count**2 <= MAX_ENTRIES:
+        return
+    # One person in a thousand finds any family that is large enough to matter.
+    batches = min(-(-count // 64_000), 16)
+    sample = np.random.default_rng(0).choice(count, size=(batches, 64), replace=False)
+    entries = count * sum(_count_relatives(people, parents, generations) for people in sample) // sample.size
     if entries > MAX_ENTRIES:
         raise SSANOVAError(
-            f"The kinship of these {count:,} people would have about {entries:,} non-zero entries or more; "
+            f"The kinship of these {count:,} people would have about {entries:,} non-zero entries; "
             f"the limit is {MAX_ENTRIES:,}. Keep only the people in the data and their nearer ancestors."
         )
+
+
+def _count_relatives(people: Array, parents: Array, generations: list[Array]) -> int:
+    """The total for 64 people. Each has a bit, passed up to ancestors and then down to their descendants."""
+    bits = np.zeros(len(parents) + 1, dtype=np.uint64)
+    bits[people] = np.uint64(1) << np.arange(64, dtype=np.uint64)
+    for members in reversed(generations[1:]):
+        marked = members[bits[members] != 0]
+        np.bitwise_or.at(bits, parents[marked], bits[marked, None])
+    bits[UNKNOWN] = 0
+    for members in generations[1:]:
+        bits[members] |= bits[parents[members, 0]] | bits[parents[members, 1]]
+    return int(np.bitwise_count(bits).sum())

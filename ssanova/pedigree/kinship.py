@@ -129,8 +129,8 @@ class Kinship:
     def _dense(self) -> Array:
         if len(self) > MAX_DENSE_PEOPLE:
             raise SSANOVAError(
-                f"A dense table of {len(self):,} people would take {8e-9 * len(self) ** 2:,.1f} GB; the limit "
-                f"is {MAX_DENSE_PEOPLE:,} people. Use the sparse .matrix, or take a .subset() first."
+                f"A dense table of {len(self):,} people would take {8e-9 * len(self) ** 2:,.1f} GB; "
+                f"the limit is {MAX_DENSE_PEOPLE:,} people. Use the sparse .matrix, or take a .subset() first."
             )
         return self.matrix.toarray()
 
@@ -143,8 +143,8 @@ class Kinship:
     def __repr__(self) -> str:
         sizes = np.bincount(self.families)
         return (
-            f"Kinship(people={len(self):,}, families={len(sizes):,}, largest family={sizes.max(initial=0):,}, "
-            f"related pairs={(self.matrix.nnz - len(self)) // 2:,})"
+            f"Kinship(people={len(self):,}, families={len(sizes):,}, "
+            f"largest family={sizes.max(initial=0):,}, related pairs={(self.matrix.nnz - len(self)) // 2:,})"
         )
 
 
@@ -161,8 +161,8 @@ def _checked_coefficients(values: Square, ids: pd.Index) -> csr_array:
     largest = np.bincount(connected_blocks(matrix)).max()
     if largest > MAX_DENSE_PEOPLE:
         raise SSANOVAError(
-            f"The kinship matrix links {largest:,} people into one family; the limit is {MAX_DENSE_PEOPLE:,}. "
-            "Use Kinship.from_pedigree, or set the coefficients of distant relatives to zero."
+            f"The kinship matrix links {largest:,} people into one family; the limit is "
+            f"{MAX_DENSE_PEOPLE:,}. Use Kinship.from_pedigree, or set distant relatives' entries to zero."
         )
     check_positive_semidefinite(matrix, _WHAT)
     return matrix
@@ -172,8 +172,8 @@ def _check_diagonal(diagonal: Array, ids: pd.Index) -> None:
     # Estimates of 2φ from markers scatter around 1, so the median decides, not the minimum.
     if np.median(diagonal) >= 0.95:
         raise SSANOVAError(
-            "The diagonal of the kinship matrix is about 1 or more, so it holds 2φ (the relationship matrix), "
-            "not φ, which is 0.5 with oneself. Halve it: Kinship(matrix / 2)."
+            "The diagonal of the kinship matrix is about 1 or more, so it holds 2φ (the relationship "
+            "matrix), not φ, which is 0.5 with oneself. Halve it: Kinship(matrix / 2)."
         )
     if (diagonal <= 0).any():
         raise SSANOVAError(

@@ -49,7 +49,7 @@ def read_pedigree(
     parents[:listed] = parents_by_row[first_rows]
     if listed < len(own):
         _check_rows_agree(people.get_indexer(own), parents_by_row, parents, labels)
-    _check_zero_is_unambiguous(people, parents)
+    _check_no_hidden_placeholder(people, parents, listed)
     return labels, parents
 
 
@@ -112,13 +112,12 @@ def _check_rows_agree(person_by_row: Array, parents_by_row: Array, parents: Arra
         )
 
 
-def _check_zero_is_unambiguous(people: pd.Index, parents: Array) -> None:
-    """Refuse a table that has a person 0 and also writes 0 for unknown parents."""
-    twice = parents[(parents[:, 0] == parents[:, 1]) & (parents[:, 0] != UNKNOWN), 0]
-    named = people[np.unique(twice)]
-    ambiguous = named[named.isin(_PLACEHOLDERS)]
-    if len(ambiguous):
+def _check_no_hidden_placeholder(people: pd.Index, parents: Array, listed: int) -> None:
+    """One id as both father and mother is a self-pollinated plant, or else a code for unknown parents."""
+    doubled = np.unique(parents[(parents[:, 0] == parents[:, 1]) & (parents[:, 0] != UNKNOWN), 0])
+    suspect = doubled[(doubled >= listed) | people[doubled].isin(_PLACEHOLDERS)]
+    if len(suspect):
         raise SSANOVAError(
-            f"In the pedigree, {listing(ambiguous)} is somebody's id and also seems to mean an unknown parent. "
-            "Write unknown parents as NaN."
+            f"The pedigree gives {listing(people[suspect])} as both father and mother. Write unknown parents "
+            "as NaN. A self-pollinated parent needs a row of its own, and an id that cannot mean unknown."
         )

@@ -80,7 +80,7 @@ def _canonical_id(value: Any) -> Any:
         printed = _PRINTED_INTEGER.fullmatch(text)
         return int(printed[1]) if printed else text
     if isinstance(value, float | np.floating):
-        if abs(value) >= 2**24:
+        if abs(float(value)) >= 2**24:
             _check_digits_kept(np.array([value]))
         return int(value) if value.is_integer() else str(value)
     return int(value) if isinstance(value, np.integer) else value

@@ -1,7 +1,7 @@
 """The door for a user's square matrix, and checks that allow for the rounding of stored numbers."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ from ssanova.support.errors import SSANOVAError, listing
 from ssanova.support.frames import as_pandas
 from ssanova.support.ids import distinct_ids
 
-Square = Array | scipy.sparse.csr_array
+Square: TypeAlias = Array | scipy.sparse.csr_array
 
 # How far rounding may have moved an entry, relative to the largest: four decimals on entries up to 0.5.
 ROUNDING = 1e-4
@@ -125,7 +125,8 @@ def _column_order(frame: pd.DataFrame, what: str) -> Array:
     if (order < 0).any():
         raise SSANOVAError(
             f"The rows and columns of {what} must have the same labels, but only the rows have "
-            f"{listing(rows[order < 0], 4)} and only the columns have {listing(columns[~columns.isin(rows)], 4)}."
+            f"{listing(rows[order < 0], 4)} and only the columns have "
+            f"{listing(columns[~columns.isin(rows)], 4)}."
         )
     return order
 
