@@ -130,7 +130,7 @@ class Kinship:
         if len(self) > MAX_DENSE_PEOPLE:
             raise SSANOVAError(
                 f"A dense table of {len(self):,} people would take {8e-9 * len(self) ** 2:,.1f} GB; "
-                f"the limit is {MAX_DENSE_PEOPLE:,} people. Use the sparse .matrix, or take a .subset() first."
+                f"the limit is {MAX_DENSE_PEOPLE:,} people. Use the sparse .matrix, or take a .subset()."
             )
         return self.matrix.toarray()
 
