@@ -1,0 +1,104 @@
+"""Sums over all pairs of rows of one space's distances times another's, for each order of the other's rows.
+
+In the notation of `covariance`, these are S(π), except for `float32_covariances`, which gives T(π).
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ssanova.dependence.progress import Advance, part_of
+from ssanova.dependence.spaces import Dense, Pedigree, Points, Space
+from ssanova.dependence.tiles import TILE_SHAPE, Tile, sum_over_tiles
+from ssanova.support.arrays import Array, chunks
+from ssanova.support.threads import parallel_map
+
+_PIECE_ENTRIES = 2**18
+_MOVED_ENTRIES = 2**24
+
+
+def tiled_sums(fixed: Dense, moving: Dense, orders: Array, advance: Advance) -> Array:
+    """For any two dense spaces, in O(n²) an order."""
+
+    def add(tile: Tile, totals: Array) -> None:
+        weights = fixed.tile(tile.rows, tile.columns).ravel()
+        sums = [weights @ moving.tile(order[tile.rows], order[tile.columns]).ravel() for order in orders]
+        totals += np.multiply(tile.copies, sums)
+
+    return sum_over_tiles(add, fixed.size, len(orders), moving.tile_shape, advance)
+
+
+def float32_covariances(fixed: Dense, moving: Points, orders: Array, advance: Advance) -> Array:
+    """Recomputes the moved distances in float32, which is faster than fetching them."""
+    from ssanova.dependence.compiled import scalar_sums, vector_sums
+
+    kernel, width = (scalar_sums, 1) if moving.width == 1 else (vector_sums, -(-moving.width // 4) * 4)
+    coordinates = np.zeros((width, moving.size), np.float32)
+    coordinates[: moving.width] = moving.coordinates
+    offsets = fixed.means - fixed.means.mean() / 2
+
+    def covariances(some: Array) -> Array:
+        moved = np.stack([coordinates.take(order, axis=1) for order in some])
+
+        def add(tile: Tile, totals: Array) -> None:
+            centred = fixed.tile(tile.rows, tile.columns) - offsets[tile.rows, None] - offsets[tile.columns]
+            weights = centred.astype(np.float32, order="C")
+            totals += tile.copies * kernel(weights, moved, tile.rows.start, tile.columns.start)
+
+        return sum_over_tiles(
+            add, fixed.size, len(some), TILE_SHAPE, part_of(advance, len(some) / len(orders))
+        )
+
+    parts = chunks(len(orders), max(1, _MOVED_ENTRIES // coordinates.size))
+    return np.concatenate([covariances(orders[part]) for part in parts])
+
+
+def sorted_sums(fixed: Points, moving: Points, orders: Array, advance: Advance) -> Array:
+    """For two scalars, in O(n log n) an order.
+
+    With x ascending, Σ_{i<j} (x_j − x_i)·b_ij = Σ_j x_j·(2·Σ_{i<j} b_ij − Σ_i b_ij).
+    """
+    from ssanova.dependence.compiled import distances_to_earlier
+
+    ascending = fixed.coordinates[0][fixed.ascending]
+    ranks, row_sums = inverse(moving.ascending), moving.size * moving.means
+
+    def one_sum(order: Array) -> float:
+        rows = order[fixed.ascending]
+        earlier = distances_to_earlier(moving.coordinates[0][rows], ranks[rows])
+        return 2 * np.sum(ascending * (2 * earlier - row_sums[rows]))
+
+    return _by_piece(lambda some: np.array([one_sum(order) for order in some]), orders, fixed.size, advance)
+
+
+def pedigree_sums(fixed: Pedigree, moving: Space, orders: Array, compiled: bool, advance: Advance) -> Array:
+    """Against a pedigree, in O(related pairs) an order."""
+
+    def sums(some: Array) -> Array:
+        if compiled and isinstance(moving, Points):
+            from ssanova.dependence.compiled import related_sums
+
+            points = np.ascontiguousarray(moving.coordinates.T)
+            return related_sums(points, some, fixed.first, fixed.second, fixed.related)
+        return moving.between(some.take(fixed.first, axis=1), some.take(fixed.second, axis=1)) @ fixed.related
+
+    # A pedigree's diagonal is −1, and that of any other space is 0.
+    diagonal = fixed.size if isinstance(moving, Pedigree) else 0
+    return diagonal + 2 * _by_piece(sums, orders, len(fixed.related), advance)
+
+
+def inverse(order: Array) -> Array:
+    """The order that undoes `order`."""
+    result = np.empty_like(order)
+    result[order] = np.arange(len(order))
+    return result
+
+
+def _by_piece(sums: Callable[[Array], Array], orders: Array, entries: int, advance: Advance) -> Array:
+    """`sums` of a few orders at a time, on all cores. An order takes `entries` of memory."""
+    results = []
+    pieces = [orders[part] for part in chunks(len(orders), max(1, _PIECE_ENTRIES // max(entries, 1)))]
+    for result in parallel_map(sums, pieces):
+        results.append(result)
+        advance(len(result) / len(orders))
+    return np.concatenate(results)
