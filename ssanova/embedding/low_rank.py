@@ -1,0 +1,100 @@
+"""An augmented Lagrangian on a thin factor, R = ZZ′: fast while the rank is well below n.
+
+With dual y and smoothing σ, each round lowers
+
+    f(Z) = Σ q·(r − σ·q/2) + λ‖Z‖²,    r = d + σ·y − A(ZZ′),    q = clip(r/σ, −1, 1),
+
+whose gradient is 2·(λZ − Lap(q)·Z), and then sets y to q. The dissimilarities d are scaled to about 1.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import scipy.linalg
+
+from ssanova.embedding.certificate import Certificate
+from ssanova.embedding.descent import descend
+from ssanova.embedding.pairs import Pairs, double_centred, principal_axes
+from ssanova.support.arrays import Array
+
+_STEPS = 50
+_FIRST_COLUMNS = 10
+_FIRST_SMOOTHING = 0.2
+_DECAY = 0.6
+_BALANCE = 6
+
+
+def low_rank_rounds(certificate: Certificate, factor: Array, dual: Array) -> Iterator[int]:
+    """Tighten `certificate` without end, from `factor` and `dual`. Yields the rank after each round."""
+    pairs, lam = certificate.pairs, certificate.lam
+    smoothing = _FIRST_SMOOTHING
+    while True:
+        subproblem = _Subproblem(pairs, lam, smoothing, dual)
+        factor = principal_axes(subproblem.lower(principal_axes(factor, negligible=1e-9)))
+        dual = subproblem.dual(factor)
+        eigenvalues, vectors = scipy.linalg.eigh(
+            pairs.laplacian(dual), subset_by_value=(lam, np.inf), overwrite_a=True, check_finite=False
+        )
+        certificate.offer_factor(factor)
+        infeasibility = certificate.offer_dual(dual, eigenvalues.max(initial=lam))
+        residuals = pairs.values - pairs.squared_distances(factor)
+        slackness = np.abs(residuals).sum() - dual @ residuals
+        factor = np.hstack([factor, subproblem.new_columns(factor, eigenvalues, vectors)])
+        # Less smoothing closes the primal's share of the gap; more makes f easier, which closes the dual's.
+        change = _DECAY if infeasibility < _BALANCE * slackness else _DECAY**-0.5
+        smoothing = min(max(change * smoothing, 1e-6), 10.0)
+        yield factor.shape[1]
+
+
+def classical_start(pairs: Pairs) -> Array:
+    """The leading columns of classical scaling, with large values capped and unobserved pairs at the mean."""
+    size = pairs.size
+    capped = np.minimum(pairs.values, 5.0)
+    gram = double_centred(pairs.adjacency(capped - capped.mean())) * (-size / pairs.mean_degree / 2)
+    eigenvalues, vectors = scipy.linalg.eigh(gram, subset_by_index=(max(0, size - _FIRST_COLUMNS), size - 1))
+    return vectors * np.sqrt(np.maximum(eigenvalues + capped.mean() / 2, 1e-3))
+
+
+class _Subproblem:
+    """f(Z) for one dual and one smoothing."""
+
+    def __init__(self, pairs: Pairs, lam: float, smoothing: float, dual: Array) -> None:
+        self.pairs, self.lam, self.smoothing = pairs, lam, smoothing
+        self.target = pairs.values / smoothing + dual
+
+    def lower(self, factor: Array) -> Array:
+        """A factor with a lower f."""
+        point = descend(self._value_and_gradient, factor.ravel(), self._curvature(factor).ravel(), _STEPS)
+        return point.reshape(factor.shape)
+
+    def dual(self, factor: Array) -> Array:
+        """q."""
+        return self._scaled_residuals(factor).clip(-1, 1)
+
+    def new_columns(self, factor: Array, eigenvalues: Array, vectors: Array) -> Array:
+        """Those eigenvectors of Lap(q) above λ that lie mostly outside the factor's span, at a safe length."""
+        inside = np.square((factor / np.linalg.norm(factor, axis=0)).T @ vectors).sum(axis=0)
+        chosen = np.flatnonzero(inside < 0.5)[-max(_FIRST_COLUMNS, factor.shape[1] // 2) :]
+        vectors = vectors[:, chosen]
+        steps = np.square(vectors[self.pairs.first] - vectors[self.pairs.second])
+        stiffness = np.einsum("ij,ij->j", steps, steps) * np.sqrt(len(chosen)) / self.smoothing
+        return vectors * np.sqrt((eigenvalues[chosen] - self.lam) / stiffness)
+
+    def _scaled_residuals(self, factor: Array) -> Array:
+        return self.target - self.pairs.squared_distances(factor / np.sqrt(self.smoothing))
+
+    def _value_and_gradient(self, point: Array) -> tuple[float, Array]:
+        factor = point.reshape(self.pairs.size, -1)
+        residuals = self._scaled_residuals(factor)
+        dual = residuals.clip(-1, 1)
+        degrees, pulls = self.pairs.neighbour_sums(dual, factor)
+        value = self.smoothing * (dual @ residuals - dual @ dual / 2) + self.lam * (point @ point)
+        return value, 2 * ((self.lam - degrees) * factor + pulls).ravel()
+
+    def _curvature(self, factor: Array) -> Array:
+        """(4/σ)·Σ (Z_ik − Z_jk)² over the pairs in the quadratic zone, plus the typical size of the rest."""
+        quadratic = (np.abs(self._scaled_residuals(factor)) < 1).astype(float)
+        counts, sums = self.pairs.neighbour_sums(quadratic, np.hstack([factor, factor**2]))
+        linear, squares = np.hsplit(sums, 2)
+        spread = np.maximum(counts * factor**2 - 2 * factor * linear + squares, 0)
+        return 4 / self.smoothing * spread + 2 * (self.lam + np.sqrt(self.pairs.mean_degree))

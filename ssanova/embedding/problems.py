@@ -1,0 +1,101 @@
+"""The two kinds of RKE problem behind one method, so that a result can be refitted at another λ."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ssanova.embedding.families import SHRINKAGE, FamilyFit, relationship_dissimilarities
+from ssanova.embedding.pairs import Pairs
+from ssanova.embedding.solver import Report, solve
+from ssanova.embedding.tuning import choose_dimension, tune
+from ssanova.pedigree import Kinship
+from ssanova.support.arrays import Array
+from ssanova.support.errors import SSANOVAError
+from ssanova.support.progress import progress_bar
+from ssanova.support.threads import single_threaded_blas
+
+_MAX_JOINT_PEOPLE = 500
+
+
+@dataclass(frozen=True)
+class Fit:
+    """R = ZZ′ for the `factor` Z on its principal axes, of which the first `dimension` are worth keeping."""
+
+    factor: Array | sparse.csc_array
+    dimension: int
+    lam: float
+    objective: float
+    gap: float
+    tuning: pd.Series | None = None
+
+    @property
+    def eigenvalues(self) -> Array:
+        """Those of R that are not zero, largest first."""
+        return (self.factor**2).sum(axis=0)
+
+
+@dataclass(frozen=True)
+class PairProblem:
+    """Observed pairs. `seed` picks those held out."""
+
+    pairs: Pairs
+    seed: int
+
+    @single_threaded_blas()
+    def fit(self, lam: float | None, tol: float) -> Fit:
+        """At `lam`, or at the λ that best predicts held-out pairs."""
+        tuning = start = None
+        if lam is None:
+            with _progress("Tuning lambda") as report:
+                lam, tuning, start = tune(self.pairs, self.seed, report)
+        with _progress("Embedding") as report:
+            solution = solve(self.pairs, lam, tol, report, start)
+        dimension = choose_dimension(self.pairs, solution.factor)
+        return Fit(solution.factor, dimension, lam, solution.objective, solution.gap, tuning)
+
+
+@dataclass(frozen=True)
+class PedigreeProblem:
+    """All pairs of a pedigree, with strangers `unrelated` apart."""
+
+    kinship: Kinship
+    unrelated: float
+
+    @single_threaded_blas()
+    def fit(self, lam: float | None, tol: float) -> Fit:
+        """By family. Where that is not certified, as when one family dominates, a small pedigree is solved whole."""
+        size = len(self.kinship)
+        lam = SHRINKAGE * size if lam is None else lam
+        if lam >= size:
+            raise SSANOVAError(
+                f"lam={lam:g} would put all {size:,} people at one point. Choose a value below {size:,}."
+            )
+        families = FamilyFit(self.kinship, self.unrelated, lam / size)
+        objective, gap = families.certify(tol)
+        factor = families.factor()
+        if gap > tol and size <= _MAX_JOINT_PEOPLE:
+            pairs = self._all_pairs()
+            with _progress("Embedding") as report:
+                solution = solve(pairs, lam, tol, report, (factor.toarray(), np.full(len(pairs), lam / size)))
+            factor, objective, gap = solution.factor, solution.objective, solution.gap
+        return Fit(factor, factor.shape[1], lam, objective, gap)
+
+    def _all_pairs(self) -> Pairs:
+        first, second = np.triu_indices(len(self.kinship), 1)
+        phi = self.kinship.matrix.toarray()[first, second]
+        return Pairs(len(self.kinship), first, second, relationship_dissimilarities(phi, self.unrelated))
+
+
+@contextmanager
+def _progress(description: str) -> Iterator[Report]:
+    with progress_bar(description, unit=" rounds") as bar:
+
+        def report(gap: float) -> None:
+            bar.set_postfix_str(f"gap {gap:.1e}", refresh=False)
+            bar.update()
+
+        yield report
