@@ -91,7 +91,7 @@ def pedigree() -> pd.DataFrame:
 
 
 def robustness() -> pd.DataFrame:
-    """Relative RMS error of all distances, with 5% gross outliers and 80% of pairs missing: the mean of 5 runs.
+    """Relative RMS error of all distances, with 5% gross outliers and 80% of pairs missing, in 5 runs.
 
     The peers are told the true dimension, and get the better of two fillings of the matrix.
     """

@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Callable
 
-import numpy as np
 from scipy.linalg.blas import daxpy
 
 from ssanova.support.arrays import Array
@@ -15,7 +14,7 @@ _BACKTRACKS = 20
 def descend(
     function: Callable[[Array], tuple[float, Array]], point: Array, curvature: Array, steps: int
 ) -> Array:
-    """Lower `function`, which gives a value and a gradient. `curvature` approximates its Hessian's diagonal."""
+    """Lower `function`, which gives a value and a gradient. `curvature` is near its Hessian's diagonal."""
     value, gradient = function(point)
     history: deque[tuple[Array, Array, float]] = deque(maxlen=_MEMORY)
     inverse = 1 / curvature

@@ -28,8 +28,8 @@ def rke(
     Parameters
     ----------
     dissimilarities : square matrix, table of pairs or Kinship
-        Values that stand for *squared* distances, among at most 5,000 objects. A matrix has NaN for unobserved
-        pairs. A table has three columns: first id, second id, value. A pair given twice is two observations.
+        Values that stand for *squared* distances, among at most 5,000 objects. A matrix has NaN for
+        unobserved pairs. A table has the columns first id, second id, value, and may repeat a pair.
         A `Kinship` gives relatives −2·log2(2φ), and may be of any size with families of at most 2,000.
     lam : float, optional
         λ. By default it is tuned on held-out pairs; for a `Kinship` it is a tenth of the number of people.
@@ -60,11 +60,11 @@ def rke(
     problem: PairProblem | PedigreeProblem
     if isinstance(dissimilarities, Kinship):
         objects = Objects(dissimilarities.ids, dissimilarities.labelled)
-        problem = PedigreeProblem(dissimilarities, UNRELATED if unrelated is None else unrelated)
-    elif unrelated is not None:
-        raise SSANOVAError(
-            "unrelated= applies to a Kinship only. Put that value in the dissimilarities instead."
+        problem = PedigreeProblem(
+            dissimilarities, UNRELATED if unrelated is None else positive_number("unrelated", unrelated)
         )
+    elif unrelated is not None:
+        raise SSANOVAError("unrelated= applies to a Kinship only. Put that value in the dissimilarities.")
     else:
         objects, pairs = read_dissimilarities(dissimilarities)
         problem = PairProblem(pairs, seed)
@@ -72,9 +72,9 @@ def rke(
     fit = problem.fit(lam, tol)
     if fit.gap > tol:
         warn(
-            f"rke could not certify tol={tol:g}: the objective may exceed the optimum by {fit.gap:.2g} of its "
-            "value. A larger lam makes the problem easier."
+            f"rke could not certify tol={tol:g}: the objective may exceed the optimum by {fit.gap:.2g} of "
+            "its value. A larger lam makes the problem easier."
         )
     if fit.factor.shape[1] == 0:
-        warn(f"All objects lie at one point: lam={fit.lam:g} is too large, or the dissimilarities are zero.")
+        warn(f"All objects lie at one point: lam={fit.lam:g} is too large, or the dissimilarities are 0.")
     return Embedding(objects, problem, fit, tol, fit.dimension if dimension is None else dimension)

@@ -46,7 +46,7 @@ def pedigree_kernel(kinship: Kinship, unrelated: float = UNRELATED) -> sparse.cs
         In the order of `kinship.ids`: positive semi-definite, zero between families, and exactly
         `unrelated / 2` on the diagonal.
     """
-    return FamilyFit(kinship, unrelated, SHRINKAGE).kernel()
+    return FamilyFit(kinship, positive_number("unrelated", unrelated), SHRINKAGE).kernel()
 
 
 def relationship_dissimilarities(phi: Array, unrelated: float) -> Array:
@@ -59,7 +59,6 @@ class FamilyFit:
     """The fitted blocks for ε = `shrinkage`. Each list has a stack for each batch of families of one size."""
 
     def __init__(self, kinship: Kinship, unrelated: float, shrinkage: float) -> None:
-        unrelated = positive_number("unrelated", unrelated)
         if (largest := np.bincount(kinship.families).max()) > MAX_FAMILY:
             raise SSANOVAError(
                 f"The largest family has {largest:,} people; the limit for embedding a pedigree is "
@@ -89,10 +88,10 @@ class FamilyFit:
         return factor[:, order[eigenvalues[order] > 1e-10 * self.half]]
 
     def certify(self, tol: float) -> tuple[float, float]:
-        """The objective and its gap among all kernels, block-diagonal or not, refitting while that helps to `tol`.
+        """The objective and its gap among all kernels, block-diagonal or not. Refits to reach `tol`.
 
         A dual of the whole problem must have rows that sum to 0. With v = S·1, S − vv′/Σv does, and is still
-        semi-definite, but may lie outside the box. A refit moves each family's box by vv′/Σv to allow for that.
+        semi-definite, but may lie outside the box. So a refit moves each family's box by vv′/Σv.
         """
         fixed = self.shrinkage * (self.size**2 - sum(blocks.sum() for blocks in self.targets))
         lower, last_gap = fixed, np.inf
@@ -147,7 +146,7 @@ def _targets(phi: sparse.csr_array, members: Array, unrelated: float) -> Array:
     entries = phi[members.ravel()].tocoo()
     place = np.zeros(phi.shape[0], np.intp)
     place[members] = np.arange(size)
-    target = np.zeros((members.size, size))
+    target: Array = np.zeros((members.size, size))
     target[entries.row, place[entries.col]] = (
         1 - relationship_dissimilarities(entries.data, unrelated) / unrelated
     )

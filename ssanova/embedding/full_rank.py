@@ -1,7 +1,7 @@
 """ADMM on the n × n matrix D of squared distances: an eigendecomposition a step, but any rank suits it.
 
 With J the centring matrix, R = −JDJ/2 and tr R = Σ_{i<j} D_ij / n. So the objective is a sum over the entries
-of D, whose diagonal is 0, and the constraint is JDJ ≤ 0. Both have closed-form proximal maps. The iterate V is
+of D, whose diagonal is 0, and the constraint is JDJ ≤ 0. Both have closed-form proximal maps. The iterate is
 D minus the step t times the objective's negative subgradient.
 """
 

@@ -72,12 +72,15 @@ class _Subproblem:
         return self._scaled_residuals(factor).clip(-1, 1)
 
     def new_columns(self, factor: Array, eigenvalues: Array, vectors: Array) -> Array:
-        """Those eigenvectors of Lap(q) above λ that lie mostly outside the factor's span, at a safe length."""
+        """The eigenvectors of Lap(q) above λ that lie mostly outside Z's span, at a safe length."""
         inside = np.square((factor / np.linalg.norm(factor, axis=0)).T @ vectors).sum(axis=0)
         chosen = np.flatnonzero(inside < 0.5)[-max(_FIRST_COLUMNS, factor.shape[1] // 2) :]
         vectors = vectors[:, chosen]
-        steps = np.square(vectors[self.pairs.first] - vectors[self.pairs.second])
-        stiffness = np.einsum("ij,ij->j", steps, steps) * np.sqrt(len(chosen)) / self.smoothing
+        # Σ (v_i − v_j)⁴ over the pairs, expanded so that no array has a row for each pair.
+        degrees, sums = self.pairs.neighbour_sums(np.ones(len(self.pairs)), np.hstack([vectors, vectors**2]))
+        linear, squares = np.hsplit(sums, 2)
+        quartic = (vectors**2 * (degrees * vectors**2 - 4 * vectors * linear + 3 * squares)).sum(axis=0)
+        stiffness = quartic.clip(1e-12) * np.sqrt(len(chosen)) / self.smoothing
         return vectors * np.sqrt((eigenvalues[chosen] - self.lam) / stiffness)
 
     def _scaled_residuals(self, factor: Array) -> Array:

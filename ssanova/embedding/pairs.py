@@ -11,15 +11,16 @@ import numpy as np
 import scipy.linalg
 from scipy import sparse
 
-from ssanova.support.arrays import Array
+from ssanova.support.arrays import Array, chunks
 
 # A matrix product forms all n² inner products faster than a gather reads one in this many.
 _DENSE_ADVANTAGE = 25
+_CACHED_PAIRS = 1_000
 
 
 @dataclass(frozen=True, eq=False)
 class Pairs:
-    """Observations among `size` objects, sorted by `first`, then `second`, then value, with first < second."""
+    """Observations among `size` objects, with first < second, sorted by `first`, `second` and value."""
 
     size: int
     first: Array
@@ -91,7 +92,7 @@ class Pairs:
         return matrix
 
     def neighbour_sums(self, weights: Array, rows: Array) -> tuple[Array, Array]:
-        """For each object, the sum of its pairs' weights (a column) and the weighted sum of its partners' rows."""
+        """For each object, its pairs' total weight (a column) and the weighted sum of its partners' rows."""
         upper, lower = self._triangles
         upper.data = lower.data = weights  # Building sparse matrices anew would cost as much as using them.
         if self.size**2 < 8 * len(self):
@@ -104,9 +105,12 @@ class Pairs:
     def squared_distances(self, factor: Array) -> Array:
         """A(ZZ′) for the factor Z."""
         if self.size**2 > _DENSE_ADVANTAGE * len(self):
-            steps = factor.take(self.first, axis=0)
-            steps -= factor.take(self.second, axis=0)
-            return np.einsum("ij,ij->i", steps, steps)
+            distances = np.empty(len(self))
+            for part in chunks(len(self), _CACHED_PAIRS):
+                steps = factor.take(self.first[part], axis=0)
+                steps -= factor.take(self.second[part], axis=0)
+                np.einsum("ij,ij->i", steps, steps, out=distances[part])
+            return distances
         norms, ones = np.einsum("ij,ij->i", factor, factor), np.ones(self.size)
         left, right = np.column_stack([factor, norms, ones]), np.column_stack([-2 * factor, ones, norms])
         return (left @ right.T).take(self.cells)

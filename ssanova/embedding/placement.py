@@ -1,8 +1,8 @@
 """Place a new object among embedded ones.
 
-With coordinates z_i and dissimilarities d_i, the point x minimises Σ |d_i − (‖z_i‖² − 2·z_i·x + c)| subject to
-c ≥ ‖x‖²; the excess is its squared distance from the embedding's space. A log barrier of weight μ turns |r| into
-t − μ·log t with t = μ + √(μ² + r²), and Newton's method follows the minimum as μ falls.
+With coordinates z_i and dissimilarities d_i, the point x minimises Σ |d_i − (‖z_i‖² − 2·z_i·x + c)| subject
+to c ≥ ‖x‖²; the excess is its squared distance from the embedding's space. A barrier of weight μ turns |r|
+into t − μ·log t with t = μ + √(μ² + r²), and Newton's method follows the minimum as μ falls.
 """
 
 import numpy as np
@@ -58,7 +58,7 @@ def _excess(point: Array) -> float:
 
 
 def _change(point: Array, step: Array, residuals: Array, design: Array, barrier: float) -> float:
-    """What `step` adds to the barrier objective over μ, summed term by term so that outliers cost no digits."""
+    """What `step` adds to the barrier objective over μ, term by term so that outliers cost no digits."""
     excess = _excess(point + step)
     if excess <= 0:
         return np.inf

@@ -29,7 +29,7 @@ def chosen_dimensions(dimensions: Sequence[int] | None, available: int) -> Array
     chosen = np.asarray(dimensions)
     if chosen.shape not in ((2,), (3,)) or not np.isin(chosen, np.arange(1, available + 1)).all():
         raise SSANOVAError(
-            f"dimensions must be two or three whole numbers from 1 to {available:,}, but it is {dimensions!r}."
+            f"dimensions must be two or three of the numbers 1 to {available:,}, but it is {dimensions!r}."
         )
     return chosen.astype(int) - 1
 
@@ -56,6 +56,7 @@ def plot_points(points: pd.DataFrame, by: Any, ax: Axes | None) -> Figure:
         panel.set_aspect("equal", adjustable="datalim")
     if solid:
         panel.set_box_aspect(None, zoom=0.85)
+        panel.locator_params(nbins=5)
     return figure
 
 
@@ -97,8 +98,9 @@ def _scatter(panel: Any, columns: Array, groups: pd.Series | None) -> None:
         handles.append(panel.scatter(*columns[:, codes < 0], color=GREY, marker="X", **style))
         labels.append("missing")
     if handles:
-        beside = {"loc": "center left", "bbox_to_anchor": (1.02, 0.5), "ncols": 1 + len(handles) // 17}
-        panel.legend(handles, labels, title=title, frameon=False, **beside)
+        # The layout makes no room beside a perspective view, but its corner is empty.
+        corner = {"loc": "upper left", "bbox_to_anchor": (-0.15 if panel.name == "3d" else 1.0, 1.0)}
+        panel.legend(handles, labels, title=title, frameon=False, ncols=1 + len(handles) // 17, **corner)
 
 
 def plot_spectra(spectra: dict[float, Array], fitted: float, kept: int, ax: Axes | None) -> Figure:

@@ -14,7 +14,6 @@ from ssanova.embedding.solver import Report, solve
 from ssanova.embedding.tuning import choose_dimension, tune
 from ssanova.pedigree import Kinship
 from ssanova.support.arrays import Array
-from ssanova.support.errors import SSANOVAError
 from ssanova.support.progress import progress_bar
 from ssanova.support.threads import single_threaded_blas
 
@@ -67,13 +66,11 @@ class PedigreeProblem:
 
     @single_threaded_blas()
     def fit(self, lam: float | None, tol: float) -> Fit:
-        """By family. Where that is not certified, as when one family dominates, a small pedigree is solved whole."""
+        """By family. A small pedigree is solved whole if that falls short, as when one family dominates."""
         size = len(self.kinship)
         lam = SHRINKAGE * size if lam is None else lam
-        if lam >= size:
-            raise SSANOVAError(
-                f"lam={lam:g} would put all {size:,} people at one point. Choose a value below {size:,}."
-            )
+        if lam >= size:  # Then y = 1 proves that R = 0.
+            return Fit(np.zeros((size, 0)), 0, lam, self._total_dissimilarity(), 0.0)
         families = FamilyFit(self.kinship, self.unrelated, lam / size)
         objective, gap = families.certify(tol)
         factor = families.factor()
@@ -83,6 +80,11 @@ class PedigreeProblem:
                 solution = solve(pairs, lam, tol, report, (factor.toarray(), np.full(len(pairs), lam / size)))
             factor, objective, gap = solution.factor, solution.objective, solution.gap
         return Fit(factor, factor.shape[1], lam, objective, gap)
+
+    def _total_dissimilarity(self) -> float:
+        size, related = len(self.kinship), sparse.triu(self.kinship.matrix, 1).data
+        strangers = size * (size - 1) // 2 - len(related)
+        return float(strangers * self.unrelated + relationship_dissimilarities(related, self.unrelated).sum())
 
     def _all_pairs(self) -> Pairs:
         first, second = np.triu_indices(len(self.kinship), 1)

@@ -14,7 +14,7 @@ from ssanova.support.arrays import Array
 from ssanova.support.errors import SSANOVAError, listing
 from ssanova.support.frames import as_pandas
 from ssanova.support.ids import locate_ids, normalise_ids
-from ssanova.support.matrices import ROUNDING, connected_blocks, labelled_square
+from ssanova.support.matrices import check_symmetric, connected_blocks, labelled_square
 
 _WHAT = "the dissimilarities"
 _NEW = "the new dissimilarities"
@@ -37,9 +37,9 @@ def positive_number(name: str, value: Any) -> float:
 
 def read_dissimilarities(source: Any) -> tuple[Objects, Pairs]:
     """The objects and observed pairs of a square matrix or a table of (first id, second id, value)."""
-    source = _as_frame_or_matrix(source, _WHAT)
-    if isinstance(source, pd.DataFrame) and _is_table(source, source.index):
-        objects, first, second, values = _read_table(source)
+    source = _as_frame_or_array(source, _WHAT)
+    if _is_table(source):
+        objects, first, second, values = _read_table(pd.DataFrame(source))
     else:
         objects, first, second, values = _read_matrix(source)
     ids = objects.ids
@@ -58,8 +58,13 @@ def read_new(source: Any, objects: Objects) -> tuple[Objects, sparse.csr_array]:
 
     The result stores zeros and repeated pairs as they were given.
     """
-    source = _as_frame_or_matrix(source, _NEW, vector_is_row=True)
-    if isinstance(source, pd.DataFrame) and _is_table(source, objects.ids):
+    source = _as_frame_or_array(source, _NEW)
+    if isinstance(source, pd.Series):
+        source = source.to_frame(name=len(objects.ids) if source.name is None else source.name).T
+    elif isinstance(source, np.ndarray):
+        source = np.atleast_2d(source)
+    if _is_table_of_new(source, objects.ids):
+        source = pd.DataFrame(source)
         rows, ids = _number_ids(_table_ids(source, 0))
         columns = locate_ids(_table_ids(source, 1), objects.ids, "the embedding")
         values = _numbers(source.iloc[:, 2], _NEW)
@@ -80,49 +85,44 @@ def read_new(source: Any, objects: Objects) -> tuple[Objects, sparse.csr_array]:
     return new, sparse.csr_array((values.clip(0), columns, starts), shape=shape)
 
 
-def _as_frame_or_matrix(source: Any, what: str, vector_is_row: bool = False) -> Any:
+def _as_frame_or_array(source: Any, what: str) -> Any:
     if isinstance(source, pd.Series) and source.index.nlevels == 2:
-        levels = [source.index.get_level_values(level).to_series(index=source.index) for level in (0, 1)]
-        return _numbered_columns(pd.concat([*levels, source], axis=1).reset_index(drop=True))
-    if isinstance(source, pd.Series) and vector_is_row:
-        return source.to_frame().T
+        return source.rename("value").reset_index(allow_duplicates=True)
+    if isinstance(source, pd.Series) or sparse.issparse(source):
+        return source
     if hasattr(source, "columns"):
         frame = as_pandas(source, what)
-        unlabelled = frame is not source and not vector_is_row and frame.shape[0] == frame.shape[1] != 3
-        return frame.set_axis(frame.columns) if unlabelled else frame
-    if sparse.issparse(source):
-        return source
-    if isinstance(source, list | tuple) and all(isinstance(row, tuple) and len(row) == 3 for row in source):
-        return _numbered_columns(pd.DataFrame(list(source), columns=range(3), dtype=object))
-    try:
-        array = np.asanyarray(source)
-    except ValueError:
-        raise SSANOVAError(f"The rows of {what} differ in length.") from None
-    if vector_is_row:
-        return np.atleast_2d(array)
-    if array.ndim == 1:
-        raise SSANOVAError(
-            f"Expected a square matrix or a table of (first id, second id, value) for {what}, but got a vector. "
-            "If it comes from pdist, pass scipy.spatial.distance.squareform(vector)."
-        )
-    if array.ndim == 2 and array.shape[1] == 3 != array.shape[0]:
-        return _numbered_columns(pd.DataFrame(array))
-    return array
+        # A polars or Arrow matrix has no row labels.
+        square = frame is not source and what == _WHAT and frame.shape[0] == frame.shape[1]
+        return frame.set_axis(frame.columns) if square and (len(frame) != 3 or _is_hollow(frame)) else frame
+    # As objects, ids stay apart from values: neither text nor large integers are converted.
+    return source if isinstance(source, np.ndarray) else np.array(source, dtype=object)
 
 
-def _numbered_columns(frame: pd.DataFrame) -> pd.DataFrame:
-    """With column names that no id is likely to equal, so that the frame reads as a table."""
-    names = [name if isinstance(name, str) else f"column {at + 1}" for at, name in enumerate(frame.columns)]
-    return frame.set_axis(names, axis=1)
+def _is_hollow(square: Any) -> bool:
+    return all(pd.isna(entry) or entry == 0 for entry in np.asarray(square).diagonal())
 
 
-def _is_table(frame: pd.DataFrame, ids: pd.Index) -> bool:
-    """Three columns are a table of pairs, unless they are named after objects."""
-    if frame.shape[1] != 3:
+def _is_table(source: Any) -> bool:
+    """Three columns are a table, unless three rows have their labels or, without labels, a zero diagonal."""
+    if sparse.issparse(source) or source.shape[1:] != (3,):
         return False
-    if isinstance(frame.columns, pd.RangeIndex) and not len(frame.columns) == len(ids):
-        return True
-    return not normalise_ids(frame.columns).isin(normalise_ids(ids)).all()
+    if isinstance(source, pd.DataFrame) and not isinstance(source.columns, pd.RangeIndex):
+        return len(source) != 3 or not _are_among(source.columns, source.index)
+    return len(source) != 3 or not _is_hollow(source)
+
+
+def _is_table_of_new(source: Any, ids: pd.Index) -> bool:
+    """Three columns are a table, unless they can stand for embedded objects."""
+    if sparse.issparse(source) or source.shape[1:] != (3,):
+        return False
+    if isinstance(source, pd.DataFrame) and not isinstance(source.columns, pd.RangeIndex):
+        return not _are_among(source.columns, ids)
+    return len(ids) != 3
+
+
+def _are_among(labels: pd.Index, ids: pd.Index) -> bool:
+    return bool(normalise_ids(labels).isin(normalise_ids(ids)).all())
 
 
 def _read_table(table: pd.DataFrame) -> tuple[Objects, Array, Array, Array]:
@@ -139,6 +139,12 @@ def _table_ids(table: pd.DataFrame, position: int) -> pd.Index:
     ids = pd.Index(table.iloc[:, position])
     if ids.hasnans:
         raise SSANOVAError(f"Missing ids in column {ids.name!r}, in rows {listing(table.index[ids.isna()])}.")
+    fractions = [each for each in ids.unique() if isinstance(each, float) and not each.is_integer()]
+    if fractions:
+        raise SSANOVAError(
+            f"Three columns are read as (first id, second id, value), but column {ids.name!r} holds "
+            f"{listing(fractions, 3)}. Reorder the columns, or give such ids as text."
+        )
     return ids
 
 
@@ -149,8 +155,8 @@ def _number_ids(ids: pd.Index) -> tuple[Array, pd.Index]:
 
 
 def _shared_stem(first: Any, second: Any) -> str | None:
-    """ "protein" for the columns "protein_1" and "protein_2", or "protein_a" and "protein_b"."""
-    if not (isinstance(first, str) and isinstance(second, str)) or first.startswith("column "):
+    """The name that two id columns share: protein, for protein1 and protein2 or protein_a and protein_b."""
+    if not (isinstance(first, str) and isinstance(second, str)) or first == "level_0":
         return None
     if first == second:
         return first
@@ -163,7 +169,8 @@ def _read_matrix(source: Any) -> tuple[Objects, Array, Array, Array]:
     if len(source.shape) != 2 or source.shape[0] != source.shape[1]:
         raise SSANOVAError(
             f"Expected a square matrix or a table of (first id, second id, value) for {_WHAT}, but the shape "
-            f"is {source.shape}. Select the three columns, or make a column of ids the index."
+            f"is {source.shape}. Select the three columns, make a column of ids the index, or pass the "
+            "output of pdist through squareform."
         )
     size = source.shape[0]
     _check_size(size)
@@ -174,18 +181,16 @@ def _read_matrix(source: Any) -> tuple[Objects, Array, Array, Array]:
     if sparse.issparse(matrix):
         matrix = np.full((size, size), np.nan)
         matrix[rows, columns] = values
+    try:
+        check_symmetric(matrix, labels, _WHAT)
+    except SSANOVAError as error:
+        raise SSANOVAError(
+            f"{error} To count both directions as observations, pass a table of pairs."
+        ) from None
     mirror = matrix[columns, rows]
-    for triangle in (rows < columns, rows > columns):
-        if triangle.sum() > 1 and not values[triangle].any() and (mirror[triangle] > 0).any():
-            raise SSANOVAError(
-                f"One triangle of {_WHAT} is all zero. Mirror the other one, or mark unobserved pairs with NaN."
-            )
-    # A symmetric matrix holds each observation twice. In any other, the two directions were measured apart.
-    if not (np.abs(values - mirror) > 2 * ROUNDING * np.maximum(values, mirror)).any():
-        keep = (rows <= columns) | np.isnan(mirror)
-        values = np.where(np.isnan(mirror), values, (values + mirror) / 2)
-        return objects, rows[keep], columns[keep], values[keep]
-    return objects, rows, columns, values
+    keep = (rows <= columns) | np.isnan(mirror)
+    values = np.where(np.isnan(mirror), values, (values + mirror) / 2)
+    return objects, rows[keep], columns[keep], values[keep]
 
 
 def _entries(matrix: Any) -> tuple[Array, Array, Array]:
@@ -202,8 +207,7 @@ def _match_rectangle(source: Any, objects: Objects) -> tuple[Objects, Array]:
     """The new objects in the rows, and the position of each column among the embedded objects."""
     size = len(objects.ids)
     if isinstance(source, pd.DataFrame):
-        name = objects.ids.name if source.index.nlevels == 1 and source.index.name is None else None
-        ids = source.index if name is None else source.index.rename(name)
+        ids = source.index.rename(objects.ids.name) if source.index.names == [None] else source.index
         return Objects(ids, labelled=True), locate_ids(source.columns, objects.ids, "the embedding")
     if source.shape[1:] != (size,):
         raise SSANOVAError(

@@ -63,7 +63,7 @@ class Embedding:
 
     @cached_property
     def coordinates(self) -> pd.DataFrame:
-        """A row for each object and a column for each dimension kept: z1, z2, ... Sparse if fitted by family."""
+        """A row for each object, with the dimensions kept as z1, z2, ... Sparse if fitted by family."""
         return _frame(self._factor[:, : self.dimension], self.ids, self._axes(self.dimension))
 
     @cached_property
@@ -78,13 +78,13 @@ class Embedding:
         return pd.Series(values, index=self._axes(len(values)), name="eigenvalue")
 
     def place(self, new: Any) -> pd.DataFrame:
-        """Coordinates for new objects, from their dissimilarities to embedded ones, which stay where they are.
+        """Coordinates for new objects, from their dissimilarities to embedded ones, which do not move.
 
         Parameters
         ----------
         new : DataFrame, Series or array
-            A row for each new object and a column for each embedded one, with NaN for unobserved pairs. Labelled
-            columns are matched by id and may be a subset. Or a table of (new id, embedded id, value).
+            A row for each new object and a column for each embedded one, with NaN for unobserved pairs.
+            Labelled columns are matched by id and may be a subset. Or a table (new id, embedded id, value).
 
         Returns
         -------
@@ -208,7 +208,7 @@ class Embedding:
         placed = len(self) - self._fit.factor.shape[0]
         lines = {
             "objects": f"{len(self):,}" + (f" ({placed:,} placed afterwards)" if placed else ""),
-            "dimensions": f"{self.dimension:,} of {max(1, len(eigenvalues)):,}, with {share:.1%} of the trace",
+            "dimensions": f"{self.dimension:,} of {self._factor.shape[1]:,}, with {share:.1%} of the trace",
             "lam": f"{self.lam:.4g}" + ("" if self.tuning is None else " (tuned on held-out pairs)"),
             "objective": f"{self.objective:.7g}",
             "gap": f"{self.gap:.1e} ({'within' if self.converged else 'NOT within'} tol={self._tol:g})",

@@ -40,8 +40,8 @@ def solve(pairs: Pairs, lam: float, tol: float, report: Report, start: Start | N
     root = np.sqrt(pairs.scale)
     scaled = pairs.with_values(pairs.values / pairs.scale)
     start = None if start is None else (start[0] / root, start[1])
-    # A few huge values would swamp a relative gap. Capping them leaves the optimum where it was, unless the fit
-    # reaches the cap; the true problem's certificate then says so.
+    # A few huge values would swamp a relative gap. Capping them leaves the optimum where it was, unless the
+    # fit reaches the cap; the true problem's certificate then says so.
     cap = 20 * max(1.0, np.quantile(scaled.values, 0.9))
     certificate = Certificate(scaled, lam)
     if scaled.values.max() > cap:
@@ -60,7 +60,7 @@ def _tighten(certificate: Certificate, tol: float, report: Report, start: Start 
     size = pairs.size
 
     def run(rounds: Iterator[int], patience: int, max_rank: float) -> None:
-        """Until the gap is met, the rank passes `max_rank`, or `patience` rounds fail to lower the gap by 30%."""
+        """Until the gap is met, the rank passes `max_rank`, or `patience` rounds cut the gap by under 30%."""
         mark, idle = np.inf, 0
         while certificate.gap > tol and idle < patience and next(rounds) <= max_rank:
             report(certificate.gap)

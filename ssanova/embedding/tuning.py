@@ -82,7 +82,7 @@ def _held_out(pairs: Pairs, rng: np.random.Generator) -> list[Array]:
 def choose_dimension(pairs: Pairs, factor: Array) -> int:
     """How many leading columns of `factor` the data support.
 
-    k dimensions have p = n·k − k·(k + 1)/2 free parameters, and an absolute-error fit can zero that many of the m
+    k dimensions have p = n·k − k·(k + 1)/2 free parameters, and an absolute-error fit can zero p of the m
     residuals whatever the data. The score is the median of the other residuals over 1 − p/m, in the manner of
     GCV. Kept are the fewest dimensions that hold 90% of the trace and score within 10% of the best that do.
     """
