@@ -26,7 +26,7 @@ def distance_tile(first: Array, second: Array) -> Array:
 
 
 @_vectorised
-def scalar_sums(weights: Array, moved: Array, top: int, left: int) -> Array:
+def scalar_sums(moved: Array, weights: Array, top: int, left: int) -> Array:
     """Σ weights_ij·|x_(top+i) − x_(left+j)| for each x in `moved`, of shape (count, 1, size)."""
     height, width = weights.shape
     sums = np.zeros(len(moved))
@@ -41,7 +41,7 @@ def scalar_sums(weights: Array, moved: Array, top: int, left: int) -> Array:
 
 
 @_vectorised
-def vector_sums(weights: Array, moved: Array, top: int, left: int) -> Array:
+def vector_sums(moved: Array, weights: Array, top: int, left: int) -> Array:
     """As `scalar_sums`, for points whose dimension is a multiple of four."""
     height, width = weights.shape
     sums = np.zeros(len(moved))
@@ -71,6 +71,27 @@ def vector_sums(weights: Array, moved: Array, top: int, left: int) -> Array:
 @_vectorised
 def _square(a: float, b: float, c: float, d: float) -> float:
     return a * a + b * b + c * c + d * d
+
+
+@_vectorised
+def stored_sums(distances: Array, orders: Array, weights: Array, top: int, left: int) -> Array:
+    """Σ weights_ij·distances[order_(top+i), order_(left+j)] for each order."""
+    height, width = weights.shape
+    sums = np.zeros(len(orders))
+    for p in range(len(orders)):
+        for i in range(height):
+            own = distances[orders[p, top + i]]
+            # Long runs in float32 would lose digits.
+            for start in range(0, width, 1024):
+                row, others, total = (
+                    weights[i, start : start + 1024],
+                    orders[p, left + start :],
+                    np.float32(0),
+                )
+                for j in range(len(row)):
+                    total += row[j] * own[others[j]]
+                sums[p] += total
+    return sums
 
 
 @_vectorised

@@ -7,29 +7,32 @@ With a and b the distances, A and B their doubly centred forms, and ā_i the mea
 where S(π) = Σ a_ij·b_π(i)π(j). The distance correlation is R = √(T / (‖A‖·‖B‖)).
 """
 
-from functools import cached_property
-from typing import TypeGuard
-
 import numpy as np
 
 from ssanova.dependence.progress import Advance, part_of, progress
-from ssanova.dependence.spaces import FEW_ROWS, Dense, Matrix, Pedigree, Points, Space
-from ssanova.dependence.sums import float32_covariances, inverse, pedigree_sums, sorted_sums, tiled_sums
+from ssanova.dependence.rough import rough_covariances
+from ssanova.dependence.spaces import FEW_ROWS, Dense, Matrix, Pedigree, Points, Space, is_scalar
+from ssanova.dependence.sums import inverse, pedigree_sums, small_sums, sorted_sums, tiled_sums
 from ssanova.support.arrays import Array
 from ssanova.support.errors import SSANOVAError
+from ssanova.support.threads import single_threaded_blas
 
 MAX_QUADRATIC_ROWS = 200_000
 # What numpy does in less time than compiled code takes to load: pairs of rows, times permutations.
 FEW_DENSE_PAIRS, FEW_RELATED_PAIRS = 300_000_000, 20_000_000
+# Fetching a stored distance takes about as long as computing one in this many dimensions.
+_COST_OF_FETCHING = 16
+_MOST_STORED_ROWS = 6000
 # Rounding errors as shares of ‖a‖·‖b‖: in the observed T, and between two orders that tie.
 _ROUNDING, _TIE = 2e-15, 1e-12
 # The rounding error of T in float32, as a share of ‖A‖·‖b‖.
-_FLOAT32_ROUNDING = 1e-6
+_FLOAT32_ROUNDING = 3e-7
 
 
 class Pair:
     """Two spaces on the same rows, and the fastest way to T for a test of `permutations` orders."""
 
+    @single_threaded_blas()
     def __init__(self, x: Space, y: Space, permutations: int = 0) -> None:
         _check_size(x, y)
         # Moving x by the inverse order gives the same T as moving y, so the cheaper side may move.
@@ -41,7 +44,7 @@ class Pair:
         with progress("Distance covariance", x.size, "row") as advance:
             # The path depends on the rows alone, so that a test reports the very number that `dcor` does.
             unmoved = np.arange(x.size)[None]
-            self._observed = self._exact(self._moving, unmoved, self._compiling_pays(1), advance)[0]
+            self._observed = self._exact(unmoved, self._compiling_pays(1), advance)[0]
         self.statistic = float(self.correlations(np.array(self._observed)))
 
     def correlations(self, covariances: Array) -> Array:
@@ -60,12 +63,12 @@ class Pair:
         fixed, moving = self._fixed, self._moving
         if self._swapped:
             orders = np.stack([inverse(order) for order in orders])
-        if isinstance(fixed, Dense) and isinstance(moving, Points):
+        if isinstance(fixed, Dense) and isinstance(moving, Dense):
             if not self._compiled:
-                return self._exact(self._stored, orders, False, advance)
-            if not (_is_scalar(fixed) and _is_scalar(moving)):
+                return self._centred(small_sums(fixed, moving, orders, advance), orders)
+            if not (is_scalar(fixed) and is_scalar(moving)):
                 return self._in_float32(fixed, moving, orders, advance)
-        return self._exact(moving, orders, self._compiled, advance)
+        return self._exact(orders, self._compiled, advance)
 
     def _compiling_pays(self, permutations: int) -> bool:
         fixed = self._fixed
@@ -73,41 +76,36 @@ class Pair:
             return len(fixed.related) * permutations > FEW_RELATED_PAIRS
         return fixed.size > FEW_ROWS or fixed.size**2 * permutations > FEW_DENSE_PAIRS
 
-    @cached_property
-    def _stored(self) -> Matrix:
-        assert isinstance(self._moving, Dense)
-        return Matrix(self._moving.tile(slice(None), slice(None)))
-
-    def _in_float32(self, fixed: Dense, moving: Points, orders: Array, advance: Advance) -> Array:
-        covariances = float32_covariances(fixed, moving, orders, advance)
+    def _in_float32(self, fixed: Dense, moving: Dense, orders: Array, advance: Advance) -> Array:
+        worth_storing = _cost_of_moving(moving) >= _COST_OF_FETCHING and moving.size <= _MOST_STORED_ROWS
+        covariances = rough_covariances(fixed, moving.stored if worth_storing else moving, orders, advance)
         margin = _FLOAT32_ROUNDING * _centred_norm(fixed) * moving.norm + _TIE * self._bound
         doubtful = np.abs(covariances - self._observed) < margin
         if doubtful.any():
-            covariances[doubtful] = self._exact(moving, orders[doubtful], True, part_of(advance, 0))
+            covariances[doubtful] = self._exact(orders[doubtful], True, part_of(advance, 0))
         return covariances
 
-    def _exact(self, moving: Space, orders: Array, compiled: bool, advance: Advance) -> Array:
-        fixed = self._fixed
+    def _exact(self, orders: Array, compiled: bool, advance: Advance) -> Array:
+        fixed, moving = self._fixed, self._moving
         if isinstance(fixed, Pedigree):
             sums = pedigree_sums(fixed, moving, orders, compiled, advance)
-        elif compiled and _is_scalar(fixed) and _is_scalar(moving):
+        elif compiled and is_scalar(fixed) and is_scalar(moving):
             sums = sorted_sums(fixed, moving, orders, advance)
         else:
             assert isinstance(fixed, Dense) and isinstance(moving, Dense)
             sums = tiled_sums(fixed, moving, orders, advance)
-        means = self._moving.means
+        return self._centred(sums, orders)
+
+    def _centred(self, sums: Array, orders: Array) -> Array:
+        """T from S."""
+        fixed, means = self._fixed, self._moving.means
         return sums - 2 * fixed.size * (means[orders] @ fixed.means) + fixed.means.sum() * means.sum()
-
-
-def _is_scalar(space: Space) -> TypeGuard[Points]:
-    return isinstance(space, Points) and space.width == 1
 
 
 def _cost_of_moving(space: Space) -> float:
     if isinstance(space, Points):
         return space.width
-    # Fetching a stored distance takes about as long as computing one in 40 dimensions.
-    return 40 if isinstance(space, Matrix) else np.inf
+    return _COST_OF_FETCHING if isinstance(space, Matrix) else np.inf
 
 
 def _check_size(x: Space, y: Space) -> None:

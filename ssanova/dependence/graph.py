@@ -24,6 +24,7 @@ _EDGES: tuple[tuple[float, str, dict[str, Any]], ...] = (
 )
 # Beyond this many blocks the edges' labels would hide each other.
 _MOST_LABELLED = 6
+_NAME_WIDTH = 16
 
 
 def draw_graph(table: pd.DataFrame, ax: Axes | None) -> Figure:
@@ -48,10 +49,11 @@ def draw_graph(table: pd.DataFrame, ax: Axes | None) -> Figure:
             panel.text(spot[0], spot[1], text, ha="center", va="center", fontsize=9, bbox=box, zorder=3)
     for name, (across, up) in zip(names, places, strict=True):
         box = {"boxstyle": "round,pad=0.55", "facecolor": "#F2F2F2", "edgecolor": GREY}
-        text = literal(textwrap.fill(str(name), 16))
+        text = literal(textwrap.fill(str(name), _NAME_WIDTH))
         panel.text(across, up, text, ha="center", va="center", fontsize=11, weight="bold", bbox=box, zorder=4)
 
-    panel.set(xlim=(places[:, 0].min() - 0.3, places[:, 0].max() + 0.3))
+    margin = 0.2 + 0.02 * min(max(len(str(name)) for name in names), _NAME_WIDTH)
+    panel.set(xlim=(places[:, 0].min() - margin, places[:, 0].max() + margin))
     panel.set(ylim=(places[:, 1].min() - 0.17, places[:, 1].max() + 0.17))
     panel.set_axis_off()
     _add_legend(

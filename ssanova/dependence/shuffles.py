@@ -65,6 +65,6 @@ def _whole_groups(labels: Array, noun: str, wording: str, remedy: str) -> Shuffl
     if gammaln(counts + 1).sum() < np.log(MIN_ARRANGEMENTS):
         raise SSANOVAError(f"{swapping}: too few for a permutation test. {remedy}")
     share = sum(members.size for members in shuffle.classes) / shuffle.size
-    if share < 0.5:
+    if share < 0.25:
         warn(f"{swapping}. They hold {share:.0%} of the rows, so the test has little power.")
     return shuffle

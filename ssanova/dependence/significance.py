@@ -48,13 +48,11 @@ class StandIn:
     refit: Callable[[Array], tuple[Block, Block]] | None = None
 
 
-@single_threaded_blas()
 def aligned_dcor(x: Block, y: Block) -> float:
     """The distance correlation R."""
     return Pair(space_of(x), space_of(y)).statistic
 
 
-@single_threaded_blas()
 def aligned_test(x: Block, y: Block, permutations: int, groups: Groups | None, seed: int | None) -> DcorTest:
     """The permutation test of one pair."""
     _check_options(permutations, seed)
@@ -63,7 +61,6 @@ def aligned_test(x: Block, y: Block, permutations: int, groups: Groups | None, s
     return _run_tests([(Pair(*spaces, permutations), shuffle)], permutations, seed)[0]
 
 
-@single_threaded_blas()
 def aligned_table(
     blocks: Mapping[Hashable, Block],
     permutations: int = 999,
@@ -110,6 +107,7 @@ def _pedigree_among(spaces: tuple[Space, Space]) -> Pedigree | None:
     return next((space for space in spaces if isinstance(space, Pedigree)), None)
 
 
+@single_threaded_blas()
 def _run_tests(tests: list[tuple[Pair, Shuffle]], permutations: int, seed: int | None) -> list[DcorTest]:
     """Pairs with the same shuffle share its orders, which are those that each would get alone."""
     reached, totals = np.zeros(len(tests)), np.zeros(len(tests))

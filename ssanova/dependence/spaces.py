@@ -6,6 +6,7 @@ that freedom to keep its digits.
 
 from abc import ABC, abstractmethod
 from functools import cached_property
+from typing import TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -58,6 +59,11 @@ class Dense(Space):
     @abstractmethod
     def tile(self, rows: Array | slice, columns: Array | slice) -> Array:
         """The distances of `rows` from `columns`. Do not write to the result."""
+
+    @cached_property
+    def stored(self) -> "Matrix":
+        """The same space, with all its distances in memory."""
+        return Matrix(self.tile(slice(None), slice(None)))
 
     def _sums(self) -> tuple[Array, float]:
         def add(tile: Tile, totals: Array) -> None:
@@ -121,7 +127,7 @@ class Matrix(Dense):
         self.size = len(distances)
         self.distances = distances
         # Whole rows are copied before their columns are picked, so tiles are as wide as they can be.
-        self.tile_shape = (int(np.clip(2**16 // self.size, 8, 256)), self.size)
+        self.tile_shape = (int(np.clip(2**16 // self.size, 8, 64)), self.size)
 
     def between(self, first: Array, second: Array) -> Array:
         return self.distances[first, second]
@@ -129,7 +135,7 @@ class Matrix(Dense):
     def tile(self, rows: Array | slice, columns: Array | slice) -> Array:
         if isinstance(rows, slice) or isinstance(columns, slice):
             return self.distances[rows, columns]
-        return self.distances.take(rows, axis=0).take(columns, axis=1, mode="clip")
+        return self.distances.take(rows, axis=0).take(columns, axis=1)
 
 
 class Pedigree(Space):
@@ -159,6 +165,11 @@ def space_of(block: Block) -> Space:
     if isinstance(block, Kinship):
         return Pedigree(block)
     return Matrix(_rescaled(block.matrix)) if isinstance(block, Distances) else Points(np.asarray(block))
+
+
+def is_scalar(space: Space) -> TypeGuard[Points]:
+    """Whether the space is one column of numbers."""
+    return isinstance(space, Points) and space.width == 1
 
 
 def _rescaled(values: Array) -> Array:

@@ -1,20 +1,19 @@
 """Sums over all pairs of rows of one space's distances times another's, for each order of the other's rows.
 
-In the notation of `covariance`, these are S(π), except for `float32_covariances`, which gives T(π).
+In the notation of `covariance`, these are S(π).
 """
 
 from collections.abc import Callable
 
 import numpy as np
 
-from ssanova.dependence.progress import Advance, part_of
-from ssanova.dependence.spaces import Dense, Pedigree, Points, Space
-from ssanova.dependence.tiles import TILE_SHAPE, Tile, sum_over_tiles
+from ssanova.dependence.progress import Advance
+from ssanova.dependence.spaces import Dense, Pedigree, Points, Space, is_scalar
+from ssanova.dependence.tiles import Tile, sum_over_tiles
 from ssanova.support.arrays import Array, chunks
 from ssanova.support.threads import parallel_map
 
 _PIECE_ENTRIES = 2**18
-_MOVED_ENTRIES = 2**24
 
 
 def tiled_sums(fixed: Dense, moving: Dense, orders: Array, advance: Advance) -> Array:
@@ -28,29 +27,21 @@ def tiled_sums(fixed: Dense, moving: Dense, orders: Array, advance: Advance) -> 
     return sum_over_tiles(add, fixed.size, len(orders), moving.tile_shape, advance)
 
 
-def float32_covariances(fixed: Dense, moving: Points, orders: Array, advance: Advance) -> Array:
-    """Recomputes the moved distances in float32, which is faster than fetching them."""
-    from ssanova.dependence.compiled import scalar_sums, vector_sums
+def small_sums(fixed: Dense, moving: Dense, orders: Array, advance: Advance) -> Array:
+    """For few rows, where numpy does best on one row of many orders at once."""
+    weights = fixed.tile(slice(None), slice(None))
 
-    kernel, width = (scalar_sums, 1) if moving.width == 1 else (vector_sums, -(-moving.width // 4) * 4)
-    coordinates = np.zeros((width, moving.size), np.float32)
-    coordinates[: moving.width] = moving.coordinates
-    offsets = fixed.means - fixed.means.mean() / 2
+    def sums(some: Array) -> Array:
+        rows = np.ascontiguousarray(some.T)
+        if is_scalar(moving):
+            moved = moving.coordinates[0][rows]
+            earlier = (np.abs(moved[:i] - moved[i]) for i in range(fixed.size))
+        else:
+            stored = moving.stored.distances
+            earlier = (stored.take(rows[:i] + rows[i] * fixed.size) for i in range(fixed.size))
+        return 2 * np.sum([weights[i, :i] @ distances for i, distances in enumerate(earlier)], axis=0)
 
-    def covariances(some: Array) -> Array:
-        moved = np.stack([coordinates.take(order, axis=1) for order in some])
-
-        def add(tile: Tile, totals: Array) -> None:
-            centred = fixed.tile(tile.rows, tile.columns) - offsets[tile.rows, None] - offsets[tile.columns]
-            weights = centred.astype(np.float32, order="C")
-            totals += tile.copies * kernel(weights, moved, tile.rows.start, tile.columns.start)
-
-        return sum_over_tiles(
-            add, fixed.size, len(some), TILE_SHAPE, part_of(advance, len(some) / len(orders))
-        )
-
-    parts = chunks(len(orders), max(1, _MOVED_ENTRIES // coordinates.size))
-    return np.concatenate([covariances(orders[part]) for part in parts])
+    return _by_piece(sums, orders, 4 * fixed.size, advance, map)
 
 
 def sorted_sums(fixed: Points, moving: Points, orders: Array, advance: Advance) -> Array:
@@ -94,11 +85,17 @@ def inverse(order: Array) -> Array:
     return result
 
 
-def _by_piece(sums: Callable[[Array], Array], orders: Array, entries: int, advance: Advance) -> Array:
-    """`sums` of a few orders at a time, on all cores. An order takes `entries` of memory."""
+def _by_piece(
+    sums: Callable[[Array], Array],
+    orders: Array,
+    entries: int,
+    advance: Advance,
+    each: Callable = parallel_map,
+) -> Array:
+    """`sums` of a few orders at a time, by default on all cores. An order takes `entries` of memory."""
     results = []
     pieces = [orders[part] for part in chunks(len(orders), max(1, _PIECE_ENTRIES // max(entries, 1)))]
-    for result in parallel_map(sums, pieces):
+    for result in each(sums, pieces):
         results.append(result)
         advance(len(result) / len(orders))
     return np.concatenate(results)

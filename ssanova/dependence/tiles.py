@@ -10,6 +10,8 @@ from ssanova.support.arrays import Array, chunks
 from ssanova.support.threads import parallel_map
 
 TILE_SHAPE = (128, 1024)
+# With fewer rows, threads spend their time waiting for the interpreter.
+_FEW_FOR_THREADS = 600
 
 
 @dataclass
@@ -34,7 +36,8 @@ def sum_over_tiles(
 
     strips = list(chunks(size, shape[0]))
     result = np.zeros(length)
-    for rows, totals in zip(strips, parallel_map(strip_totals, strips), strict=True):
+    each = parallel_map if size > _FEW_FOR_THREADS else map
+    for rows, totals in zip(strips, each(strip_totals, strips), strict=True):
         result += totals
         advance(((size - rows.start) ** 2 - (size - rows.stop) ** 2) / size**2)
     return result

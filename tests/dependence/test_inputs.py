@@ -55,7 +55,11 @@ def test_two_labels_count_as_zero_and_one(dtype):
 
 @pytest.mark.parametrize(
     "index",
-    [pd.RangeIndex(30), pd.Index([f"r{i}" for i in ORDER]), pd.MultiIndex.from_product([range(15), ["a", "b"]])],
+    [
+        pd.RangeIndex(30),
+        pd.Index([f"r{i}" for i in ORDER]),
+        pd.MultiIndex.from_product([range(15), ["a", "b"]]),
+    ],
 )
 def test_pandas_inputs_are_matched_by_index(index):
     x, y = pd.Series(X, index), pd.Series(Y, index)

@@ -11,26 +11,27 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from ssanova.dependence import Distances, covariance, dcor, dcor_test, spaces, sums
+from ssanova.dependence import Distances, covariance, dcor, dcor_test, rough, spaces, sums, tiles
 from ssanova.dependence.shuffles import natural_shuffle
 from ssanova.support.errors import SSANOVAError
 from tests.dependence.oracle import dense_dcor, dense_distances, dense_squares, sibships
 from tests.reference.energy import STORED, simulated_blocks
 
 SIZE = 150
-KINDS = ["scalar", "binary", "outlier", "three", "rare", "nine", "distances", "pedigree"]
+KINDS = ["scalar", "binary", "outlier", "three", "rare", "nine", "wide", "distances", "pedigree"]
 
 
 def block(kind, seed):
     rng = np.random.default_rng(seed)
-    values = rng.normal(size=(SIZE, 9))
+    values = rng.normal(size=(SIZE, 20))
     return {
         "scalar": values[:, 0],
         "binary": 0.3 * (values[:, 0] > 0.5),
         "outlier": np.r_[values[1:, 0], 1e5][rng.permutation(SIZE)],
         "three": values[:, :3],
         "rare": 0.7 * (values[:, :2] > 1.6),
-        "nine": values,
+        "nine": values[:, :9],
+        "wide": values,
         "distances": Distances(dense_distances(values[:, :2]) ** 0.5),
         "pedigree": sibships([1, 2, 3, 4, 5] * 10).subset(rng.permutation(SIZE)),
     }[kind]
@@ -43,10 +44,10 @@ def path(request, monkeypatch):
         for module, name, value in [
             (spaces, "FEW_ROWS", 0),
             (covariance, "FEW_ROWS", 0),
+            (tiles, "_FEW_FOR_THREADS", 0),
             (covariance, "FEW_RELATED_PAIRS", 0),
             (spaces.Dense, "tile_shape", (64, 50)),
-            (sums, "TILE_SHAPE", (64, 50)),
-            (sums, "_MOVED_ENTRIES", 20_000),
+            (rough, "_MOVED_ENTRIES", 20_000),
             (sums, "_PIECE_ENTRIES", 5_000),
         ]:
             monkeypatch.setattr(module, name, value)
@@ -70,8 +71,8 @@ def test_permutation_test_equals_the_definition(path, first, second):
     assert result.null_mean == pytest.approx(np.sqrt(np.maximum(permuted, 0)).mean(), abs=1e-5)
 
 
-def test_ready_made_distances_in_several_strips():
-    x, y = np.random.default_rng(0).normal(size=(2, 400, 2))
+def test_ready_made_distances_in_several_strips(path):
+    x, y = np.random.default_rng(0).normal(size=(2, 1200, 2))
     ready = dcor_test(Distances(dense_distances(x)), Distances(dense_distances(y)), 49)
     assert ready.statistic == pytest.approx(dense_dcor(x, y), abs=1e-12)
     assert ready.pvalue == dcor_test(x, y, 49).pvalue
