@@ -49,7 +49,7 @@ def scs() -> pd.DataFrame:
         table = simulate(kind, 280, observed)
         ours = best_time(partial(rke, table, lam))
         optimum = rke(table, lam, tol=1e-6).objective
-        for eps in (1e-4, 3e-5, 1e-5, 3e-6, 1e-6):
+        for eps in (1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 1e-6):
             start = time.perf_counter()
             excess = solve_with_cvxpy(table, lam, solver="SCS", eps=eps) / optimum - 1
             theirs = time.perf_counter() - start

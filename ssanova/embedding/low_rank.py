@@ -7,7 +7,8 @@ With dual y and smoothing σ, each round lowers
 whose gradient is 2·(λZ − Lap(q)·Z), and then sets y to q. The dissimilarities d are scaled to about 1.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import count
 
 import numpy as np
 import scipy.linalg
@@ -17,20 +18,28 @@ from ssanova.embedding.descent import descend
 from ssanova.embedding.pairs import Pairs, double_centred, principal_axes
 from ssanova.support.arrays import Array
 
-_STEPS = 50
+_FIRST_STEPS = 15
+_EXTRA_STEPS = 5  # In each later round, as the dual needs more digits.
+_MAX_STEPS = 200
+_SINGLE_ROUNDS = 30
+_SINGLE_RANGE = 1e4
 _FIRST_COLUMNS = 10
 _FIRST_SMOOTHING = 0.2
 _DECAY = 0.6
-_BALANCE = 6
+_BALANCE = 8
 
 
 def low_rank_rounds(certificate: Certificate, factor: Array, dual: Array) -> Iterator[int]:
     """Tighten `certificate` without end, from `factor` and `dual`. Yields the rank after each round."""
     pairs, lam = certificate.pairs, certificate.lam
     smoothing = _FIRST_SMOOTHING
-    while True:
+    for number in count():
         subproblem = _Subproblem(pairs, lam, smoothing, dual)
-        factor = principal_axes(subproblem.lower(principal_axes(factor, negligible=1e-9)))
+        factor = principal_axes(factor, negligible=1e-9)
+        # Single precision is twice as fast, and enough until rounding shows in q or the problem proves hard.
+        single = number < _SINGLE_ROUNDS and np.square(factor).sum(axis=1).max() < _SINGLE_RANGE * smoothing
+        steps = min(_MAX_STEPS, _FIRST_STEPS + _EXTRA_STEPS * number)
+        factor = principal_axes(subproblem.lower(factor, steps, np.float32 if single else np.float64))
         dual = subproblem.dual(factor)
         eigenvalues, vectors = scipy.linalg.eigh(
             pairs.laplacian(dual), subset_by_value=(lam, np.inf), overwrite_a=True, check_finite=False
@@ -62,10 +71,16 @@ class _Subproblem:
         self.pairs, self.lam, self.smoothing = pairs, lam, smoothing
         self.target = pairs.values / smoothing + dual
 
-    def lower(self, factor: Array) -> Array:
-        """A factor with a lower f."""
-        point = descend(self._value_and_gradient, factor.ravel(), self._curvature(factor).ravel(), _STEPS)
-        return point.reshape(factor.shape)
+    def lower(self, factor: Array, steps: int, precision: type) -> Array:
+        """A factor with a lower f, found in the floating-point type `precision`."""
+        gradient = self._dense_gradient if self.pairs.is_dense else self._sparse_gradient
+        point: Array = factor.astype(precision).ravel()
+        curvature: Array = self._curvature(factor).astype(precision).ravel()
+        return (
+            descend(gradient(factor.shape, precision), point, curvature, steps)
+            .reshape(factor.shape)
+            .astype(float)
+        )
 
     def dual(self, factor: Array) -> Array:
         """q."""
@@ -86,13 +101,36 @@ class _Subproblem:
     def _scaled_residuals(self, factor: Array) -> Array:
         return self.target - self.pairs.squared_distances(factor / np.sqrt(self.smoothing))
 
-    def _value_and_gradient(self, point: Array) -> tuple[float, Array]:
-        factor = point.reshape(self.pairs.size, -1)
-        residuals = self._scaled_residuals(factor)
-        dual = residuals.clip(-1, 1)
-        degrees, pulls = self.pairs.neighbour_sums(dual, factor)
-        value = self.smoothing * (dual @ residuals - dual @ dual / 2) + self.lam * (point @ point)
-        return value, 2 * ((self.lam - degrees) * factor + pulls).ravel()
+    def _sparse_gradient(self, shape: tuple[int, ...], precision: type) -> Callable[[Array], Array]:
+        """∇f, pair by pair."""
+        target: Array = self.target.astype(precision)
+
+        def gradient(point: Array) -> Array:
+            factor = point.reshape(shape)
+            dual = (target - self.pairs.squared_distances(factor / self.smoothing**0.5)).clip(-1, 1)
+            degrees, pulls = self.pairs.neighbour_sums(dual, factor)
+            return 2 * ((self.lam - degrees) * factor + pulls).ravel()
+
+        return gradient
+
+    def _dense_gradient(self, shape: tuple[int, ...], precision: type) -> Callable[[Array], Array]:
+        """∇f on n × n arrays, in two matrix products."""
+        target: Array = self.pairs.adjacency(self.target).astype(precision)
+        observed: Array = self.pairs.adjacency(np.ones(len(self.pairs))).astype(precision)
+        dual = np.empty_like(target)
+        # (Z, 1, ‖Z‖²)·(−2Z, ‖Z‖², 1)′/σ holds all squared distances over σ.
+        left: Array = np.ones((shape[0], shape[1] + 2), precision)
+        right = np.full_like(left, 1 / self.smoothing)
+
+        def gradient(point: Array) -> Array:
+            left[:, :-2] = factor = point.reshape(shape)
+            left[:, -1] = np.einsum("ij,ij->i", factor, factor)
+            right[:, :-2], right[:, -2] = factor * (-2 / self.smoothing), left[:, -1] / self.smoothing
+            np.subtract(target, np.matmul(left, right.T, out=dual), out=dual)
+            sums = np.multiply(dual.clip(-1, 1, out=dual), observed, out=dual) @ left
+            return 2 * ((self.lam - sums[:, -2:-1]) * factor + sums[:, :-2]).ravel()
+
+        return gradient
 
     def _curvature(self, factor: Array) -> Array:
         """(4/σ)·Σ (Z_ik − Z_jk)² over the pairs in the quadratic zone, plus the typical size of the rest."""

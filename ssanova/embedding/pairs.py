@@ -14,7 +14,7 @@ from scipy import sparse
 from ssanova.support.arrays import Array, chunks
 
 # A matrix product forms all n² inner products faster than a gather reads one in this many.
-_DENSE_ADVANTAGE = 25
+_DENSE_ADVANTAGE = 30
 _CACHED_PAIRS = 1_000
 
 
@@ -60,6 +60,11 @@ class Pairs:
         return self.first.astype(np.intp) * self.size + self.second
 
     @cached_property
+    def is_dense(self) -> bool:
+        """Whether an n × n array can hold the observations, and is the faster way to."""
+        return self.size**2 < _DENSE_ADVANTAGE * len(self) and bool(np.diff(self.cells).all())
+
+    @cached_property
     def scale(self) -> float:
         """A typical dissimilarity."""
         return typical_value(self.values)
@@ -95,23 +100,20 @@ class Pairs:
         """For each object, its pairs' total weight (a column) and the weighted sum of its partners' rows."""
         upper, lower = self._triangles
         upper.data = lower.data = weights  # Building sparse matrices anew would cost as much as using them.
-        if self.size**2 < 8 * len(self):
-            upper = upper.toarray()
-            lower = upper.T
-        padded = np.hstack([np.ones((self.size, 1)), rows])
+        padded = np.hstack([np.ones((self.size, 1), rows.dtype), rows])
         sums = upper @ padded + lower @ padded
         return sums[:, :1], sums[:, 1:]
 
     def squared_distances(self, factor: Array) -> Array:
         """A(ZZ′) for the factor Z."""
         if self.size**2 > _DENSE_ADVANTAGE * len(self):
-            distances = np.empty(len(self))
+            distances = np.empty(len(self), factor.dtype)
             for part in chunks(len(self), _CACHED_PAIRS):
                 steps = factor.take(self.first[part], axis=0)
                 steps -= factor.take(self.second[part], axis=0)
                 np.einsum("ij,ij->i", steps, steps, out=distances[part])
             return distances
-        norms, ones = np.einsum("ij,ij->i", factor, factor), np.ones(self.size)
+        norms, ones = np.einsum("ij,ij->i", factor, factor), np.ones(self.size, factor.dtype)
         left, right = np.column_stack([factor, norms, ones]), np.column_stack([-2 * factor, ones, norms])
         return (left @ right.T).take(self.cells)
 

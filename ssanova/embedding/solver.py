@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -16,7 +17,7 @@ MAX_OBJECTS = 5_000
 _SMALL = 80
 _MAX_DENSE = 2_500
 _HIGH_RANK_SHARE = 0.3
-_LOW_RANK_PATIENCE = 30
+_LOW_RANK_PATIENCE = 40
 
 Start = tuple[Array, Array]
 Report = Callable[[float], None]
@@ -32,10 +33,18 @@ class Solution:
     gap: float
 
 
-def solve(pairs: Pairs, lam: float, tol: float, report: Report, start: Start | None = None) -> Solution:
+def solve(
+    pairs: Pairs,
+    lam: float,
+    tol: float,
+    report: Report,
+    start: Start | None = None,
+    max_rounds: int | None = None,
+) -> Solution:
     """Minimise Σ |d − A(R)| + λ·tr R to a relative gap of `tol`, or as near as can be reached.
 
     `report` hears the gap after each round. `start` is a factor and a dual from a nearby problem.
+    `max_rounds` limits each method.
     """
     root = np.sqrt(pairs.scale)
     scaled = pairs.with_values(pairs.values / pairs.scale)
@@ -46,25 +55,29 @@ def solve(pairs: Pairs, lam: float, tol: float, report: Report, start: Start | N
     certificate = Certificate(scaled, lam)
     if scaled.values.max() > cap:
         capped = Certificate(scaled.with_values(np.minimum(scaled.values, cap)), lam)
-        _tighten(capped, tol, report, start)
+        _tighten(capped, tol, report, start, max_rounds)
         start = capped.factor, capped.dual
         certificate.offer_factor(capped.factor)
         certificate.offer_dual(capped.dual)
-    _tighten(certificate, tol, report, start)
+    _tighten(certificate, tol, report, start, max_rounds)
     factor = principal_axes(certificate.factor) * root
     return Solution(factor, certificate.dual, certificate.upper * pairs.scale, certificate.gap)
 
 
-def _tighten(certificate: Certificate, tol: float, report: Report, start: Start | None) -> None:
+def _tighten(
+    certificate: Certificate, tol: float, report: Report, start: Start | None, max_rounds: int | None
+) -> None:
     pairs = certificate.pairs
     size = pairs.size
 
     def run(rounds: Iterator[int], patience: int, max_rank: float) -> None:
         """Until the gap is met, the rank passes `max_rank`, or `patience` rounds cut the gap by under 30%."""
         mark, idle = np.inf, 0
-        while certificate.gap > tol and idle < patience and next(rounds) <= max_rank:
+        for rank in islice(rounds, max_rounds if certificate.gap > tol else 0):
             report(certificate.gap)
             mark, idle = (certificate.gap, 0) if certificate.gap < 0.7 * mark else (mark, idle + 1)
+            if certificate.gap <= tol or rank > max_rank or idle >= patience:
+                return
 
     if certificate.lam >= pairs.mean_degree:  # Only then can R = 0 be the optimum, which y = 1 proves.
         certificate.offer_dual(np.ones(len(pairs)))

@@ -11,10 +11,11 @@ _SHARES_OF_DEGREE = 0.5 / 2.0 ** np.arange(11)
 _FOLDS = 10
 _ENOUGH_HELD_OUT = 150
 _TOL = 3e-3
+_MAX_ROUNDS = 30
 _MIN_GAIN = 0.01
 _MIN_TRACE = 0.9
 _NEAR_BEST = 1.1
-_EXACT = 1e-3  # A misfit below this share of the typical dissimilarity counts as none.
+_EXACT = 1e-4  # A misfit below this share of the typical dissimilarity counts as none.
 
 
 def tune(pairs: Pairs, seed: int, report: Report) -> tuple[float, pd.Series | None, Start | None]:
@@ -33,7 +34,7 @@ def tune(pairs: Pairs, seed: int, report: Report) -> tuple[float, pd.Series | No
     for step, lam in enumerate(lams):
         misfits = []
         for fold, (train, test) in enumerate(splits):
-            solution = solve(train, lam * len(train) / len(pairs), _TOL, report, starts[fold])
+            solution = solve(train, lam * len(train) / len(pairs), _TOL, report, starts[fold], _MAX_ROUNDS)
             starts[fold] = solution.factor, solution.dual
             misfits.append(np.abs(test.values - test.squared_distances(solution.factor)))
         misfit = np.concatenate(misfits)
@@ -50,7 +51,7 @@ def tune(pairs: Pairs, seed: int, report: Report) -> tuple[float, pd.Series | No
 
 def _is_better(misfit: Array, best: Array, scale: float) -> bool:
     """Whether the mean error fell by 1% of the median one, which gross outliers do not inflate."""
-    return bool(best.mean() - misfit.mean() > _MIN_GAIN * max(np.median(best), 10 * _EXACT * scale))
+    return bool(best.mean() - misfit.mean() > _MIN_GAIN * max(np.median(best), 0.01 * scale))
 
 
 def _carries_data(factor: Array, pairs: Pairs) -> bool:
