@@ -1,1 +1,26 @@
-"""Smoothing Spline ANOVA."""
+"""Smoothing Spline ANOVA: main effects and interactions, each with a Bayesian confidence interval."""
+
+from ssanova import datasets
+from ssanova.dependence import Distances, dcor, dcor_table, dcor_test
+from ssanova.embedding import Embedding, rke
+from ssanova.model import SSANOVA, fit
+from ssanova.pedigree import Kinship
+from ssanova.results import SSANOVAResults
+from ssanova.support.errors import SSANOVAError, SSANOVAWarning
+
+__version__ = "0.1.0"
+__all__ = [
+    "SSANOVA",
+    "Distances",
+    "Embedding",
+    "Kinship",
+    "SSANOVAError",
+    "SSANOVAResults",
+    "SSANOVAWarning",
+    "datasets",
+    "dcor",
+    "dcor_table",
+    "dcor_test",
+    "fit",
+    "rke",
+]

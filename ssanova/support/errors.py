@@ -1,15 +1,20 @@
 """The package's error and warnings, and the wording that its messages share."""
 
+import contextlib
 import difflib
+import functools
+import os
 import sys
 import warnings
 from collections.abc import Collection, Iterable
 from itertools import islice
 from pathlib import Path
+from types import FrameType
 
 import numpy as np
 
-_PACKAGE = str(Path(__file__).parents[1])
+# Decorators and cached properties put the standard library between our own frames.
+_OURS = (f"{Path(__file__).parents[1]}{os.sep}", contextlib.__file__, functools.__file__)
 
 
 class SSANOVAError(ValueError):
@@ -20,12 +25,17 @@ class SSANOVAWarning(UserWarning):
     """A result that needs care. The message says why."""
 
 
+def users_frame() -> tuple[FrameType, int]:
+    """The nearest frame outside this package, and how many calls above the caller it is."""
+    frame, depth = sys._getframe(1), 0
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_OURS):
+        frame, depth = frame.f_back, depth + 1
+    return frame, depth
+
+
 def warn(message: str) -> None:
     """Warn at the user's own line, however deep the call."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, SSANOVAWarning, stacklevel=level)
+    warnings.warn(message, SSANOVAWarning, stacklevel=users_frame()[1] + 1)
 
 
 def listing(values: Collection[object], most: int = 8) -> str:

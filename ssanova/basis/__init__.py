@@ -1,0 +1,1 @@
+"""Marginal eigenfunctions, their tensor products, and design rows."""

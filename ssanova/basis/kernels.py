@@ -1,0 +1,201 @@
+"""Marginals from a kernel function, by Nyström's method on space-filling landmarks."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import eigh, qr
+from scipy.linalg.lapack import dpstrf, dtrtri
+
+from ssanova.basis.marginal import Marginal, round_up
+from ssanova.support.arrays import Array, chunks
+from ssanova.support.errors import SSANOVAError
+
+MAX_LANDMARKS = 2_048
+_FEWEST_LANDMARKS = 256
+_MOST_QUADRATURE_POINTS = 8_192
+
+
+class Kernel(ABC):
+    """A kernel on points, which are the rows of an array."""
+
+    polynomial = False  # Whether it is positive definite only past the linear functions, which are then free.
+
+    @abstractmethod
+    def __call__(self, first: Array, second: Array) -> Array: ...
+
+    def diagonal(self, points: Array) -> Array:
+        return np.full(len(points), self(points[:1], points[:1])[0, 0])
+
+
+@dataclass(frozen=True)
+class Matern(Kernel):
+    nu: float
+    length: float
+
+    def __call__(self, first: Array, second: Array) -> Array:
+        return self.at(distances(first, second))
+
+    def at(self, distance: Array) -> Array:
+        scaled = distance * (np.sqrt(2 * self.nu) / self.length)
+        decay = np.exp(-scaled)
+        if self.nu == 0.5:
+            return decay
+        return decay * (1 + scaled if self.nu == 1.5 else 1 + scaled + scaled * scaled / 3)
+
+
+@dataclass(frozen=True)
+class ThinPlate(Kernel):
+    """For the integrated squared second derivatives in two or three dimensions, in units of `length`."""
+
+    length: float
+    polynomial = True
+
+    def __call__(self, first: Array, second: Array) -> Array:
+        distance = distances(first, second) / self.length
+        if first.shape[1] == 3:
+            return distance / (-8 * np.pi)
+        return distance * distance * np.log(np.maximum(distance, 1e-100)) / (8 * np.pi)
+
+
+class Spherical(Kernel):
+    """Wahba's (1981) closed-form spline of order two, on latitudes and longitudes in degrees."""
+
+    def __call__(self, first: Array, second: Array) -> Array:
+        half_chord = np.maximum(distances(_unit_vectors(first), _unit_vectors(second)) / 2, 1e-100)
+        w = half_chord * half_chord
+        q = (np.log1p(1 / half_chord) * (12 * w - 4) * w - 12 * half_chord * w + 6 * w + 1) / 2
+        return (q - 1 / 3) / (4 * np.pi)
+
+
+@dataclass(frozen=True, eq=False)
+class Tabulated(Kernel):
+    """A matrix, whose points are its row numbers."""
+
+    matrix: Array
+
+    def __call__(self, first: Array, second: Array) -> Array:
+        return self.matrix[first, second[:, 0]]
+
+    def diagonal(self, points: Array) -> Array:
+        return self.matrix.diagonal()[points[:, 0]]
+
+
+class Points:
+    """The distinct points of the data, in an order that does not depend on that of the rows."""
+
+    def __init__(self, values: Array) -> None:
+        self.points, counts = np.unique(values.reshape(len(values), -1), axis=0, return_counts=True)
+        self.shares = counts / counts.sum()
+        self.centre = self.shares @ self.points
+        self._gaps = np.square(self.points - self.centre).sum(axis=1)
+        self.radius = float(np.sqrt(self.shares @ self._gaps))
+        self._order: list[int] = []
+
+    def landmarks(self, count: int) -> Array:
+        """Points that each lie farthest from those before."""
+        if count >= len(self.points):
+            return self.points
+        while len(self._order) < count:
+            self._order.append(int(self._gaps.argmax()))
+            gaps = distances(self.points[self._order[-1], None], self.points)[0]
+            self._gaps = gaps if len(self._order) == 1 else np.minimum(self._gaps, gaps)
+        return self.points[self._order[:count]]
+
+
+class KernelDomain:
+    """The domain of a kernel. `centred` is false if the kernel already meets the side condition."""
+
+    def __init__(self, kernel: Kernel, data: Points, centred: bool = True) -> None:
+        self.kernel, self.data, self.centred = kernel, data, centred
+        self.has_free = kernel.polynomial
+        self._tabulated = isinstance(kernel, Tabulated)
+        self._most = len(data.points) if self._tabulated else min(len(data.points), MAX_LANDMARKS)
+        self.largest_rank = max(0, self._most - centred - kernel.polynomial * data.points.shape[1])
+        self._marginals: dict[int, KernelMarginal] = {}
+
+    def marginal(self, rank: int, crossed: bool) -> Marginal:
+        count = round_up(max(2 * rank, _FEWEST_LANDMARKS), (4, 8))
+        count = self._most if self._tabulated or 1.5 * count > self._most else count
+        if count not in self._marginals:
+            self._marginals[count] = KernelMarginal(self, self.data.landmarks(count))
+        return self._marginals[count]
+
+
+class KernelMarginal(Marginal):
+    """Its local functions are the kernel at each landmark, then the constant and any linear functions."""
+
+    def __init__(self, domain: KernelDomain, landmarks: Array) -> None:
+        self.kernel, self.landmarks, data = domain.kernel, landmarks, domain.data
+        self.centre, self.radius = data.centre, data.radius
+        self.free = landmarks.shape[1] if self.kernel.polynomial else 0
+        count, self.width = len(landmarks), len(landmarks) + 1 + self.free
+        kernel_root = self._kernel_root()
+        root = np.vstack([kernel_root, np.zeros((1 + self.free, kernel_root.shape[1]))])
+        moments = sum(
+            (local := self.local(data.points[rows])[1]) @ (local[count:] * data.shares[rows]).T
+            for rows in chunks(len(data.points), 2048)
+        )
+        assert isinstance(moments, np.ndarray)
+        orthonormal = np.zeros((self.width, 1 + self.free))
+        orthonormal[count:] = np.linalg.inv(np.linalg.cholesky(moments[count:])).T
+        # With these, the prior variance of the centred process follows at any point.
+        mean_effects = moments[:, 0] @ root * domain.centred
+        self._with_mean, self._mean_variance = kernel_root @ mean_effects, mean_effects @ mean_effects
+        if domain.centred:
+            root[count:] = -np.linalg.solve(moments[count:], moments.T @ root)
+        stride = -(-len(data.points) // _MOST_QUADRATURE_POINTS)
+        shares = data.shares[::stride] / data.shares[::stride].sum()
+        sampled = root.T @ self.local(data.points[::stride])[1] * np.sqrt(shares)
+        values, vectors = (
+            eigh(sampled @ sampled.T, driver="evd") if len(sampled) else (np.zeros(0), np.eye(0))
+        )
+        kept = np.flatnonzero(values > 1e-13 * values.max(initial=0))[::-1][: domain.largest_rank]
+        self.variances = values[kept]
+        self.transform = np.hstack([orthonormal[:, 1:], root @ (vectors[:, kept] / np.sqrt(values[kept]))])
+
+    def local(self, values: Array) -> tuple[Array, Array]:
+        points = values.reshape(len(values), -1)
+        linear = ((points - self.centre) / self.radius).T[: self.free]
+        local = np.vstack([self.kernel(self.landmarks, points), np.ones(len(points)), linear])
+        return np.zeros(len(points), np.intp), local
+
+    def unexplained(self, values: Array, rank: int) -> Array | None:
+        if self.kernel.polynomial:
+            return None
+        points = values.reshape(len(values), -1)
+        with_mean = self._with_mean @ self.kernel(self.landmarks, points)
+        prior = self.kernel.diagonal(points) - 2 * with_mean + self._mean_variance
+        return np.maximum(prior - self.explained(values, rank), 0)
+
+    def _kernel_root(self) -> Array:
+        """Combinations of the landmarks' kernel functions that are orthonormal under the penalty."""
+        matrix = self.kernel(self.landmarks, self.landmarks)
+        allowed = None
+        if self.kernel.polynomial:
+            polynomials = self.local(self.landmarks)[1][len(matrix) :]
+            allowed = qr(polynomials.T)[0][:, len(polynomials) :]
+            matrix = allowed.T @ matrix @ allowed
+        if not matrix.any():
+            return np.zeros((len(self.landmarks), 0))
+        factor, pivots, rank, _ = dpstrf(matrix, tol=1e-11 * matrix.diagonal().max())
+        root = np.zeros((len(matrix), rank))
+        root[pivots[:rank] - 1] = dtrtri(np.triu(factor[:rank, :rank]))[0]
+        return root if allowed is None else allowed @ root
+
+
+def _unit_vectors(degrees: Array) -> Array:
+    latitude, longitude = np.radians(degrees).T
+    if np.abs(degrees[:, 0]).max() > 90:
+        worst = degrees[np.abs(degrees[:, 0]).argmax(), 0]
+        raise SSANOVAError(
+            f"A latitude of {worst:g} is off the sphere. Write s(latitude, longitude), in degrees."
+        )
+    ring = np.cos(latitude)
+    return np.column_stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)])
+
+
+def distances(first: Array, second: Array) -> Array:
+    from scipy.spatial.distance import cdist
+
+    return cdist(first, second)

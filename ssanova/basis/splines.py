@@ -1,0 +1,217 @@
+"""Linear and cubic smoothing splines of one variable, periodic or not.
+
+The variable is mapped to u in [0, 1], and the penalty is ∫f′² or ∫f″² over u. The penalised derivative is
+expanded in B-splines, whitened, and integrated. After the side conditions, a singular value decomposition
+gives the kernel's eigenfunctions under the data's distribution.
+"""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg.lapack import dgesdd, dpotrf, dtrtri
+
+from ssanova.basis.distribution import Distribution, Intervals
+from ssanova.basis.marginal import Marginal, round_up
+from ssanova.support.arrays import Array
+
+_MARGIN = 0.05  # How far the uniform measure reaches past the data.
+_KNOTS_PER_FUNCTION = {1: 4.0, 3: 1.5}
+# In widths of the central 98% of the data. A product with one far value is ruled by it, so its fence is nearer.
+_FENCE, _CROSSED_FENCE = 100, 3
+
+
+class Axis:
+    """The map from a variable to [0, 1]. It is linear between the fences, and logarithmic past them."""
+
+    def __init__(self, data: Distribution, fence: float, uniform: bool, period: float | None) -> None:
+        self.period, self.fences = period, None
+        lowest, highest = data.edges[0], data.edges[-1]
+        low, high = data.quantiles([0.01, 0.99])
+        self.bulk = high - low
+        if period is None and self.bulk > 0 and max(low - lowest, highest - high) > fence * self.bulk:
+            self.fences = (low - fence * self.bulk, high + fence * self.bulk)
+        self.ends = np.array([lowest, highest])
+        start, stop = self._compressed(self.ends)
+        margin = _MARGIN * (stop - start) if uniform else 0.0
+        self.start, self.length = (
+            (start - margin, stop - start + 2 * margin) if period is None else (0.0, period)
+        )
+
+    def __call__(self, x: Array) -> Array:
+        if self.period is not None:
+            return np.mod(x, self.period) / self.period
+        return (self._compressed(x) - self.start) / self.length
+
+    def _compressed(self, x: Array) -> Array:
+        if self.fences is None:
+            return x
+        seen = np.clip(x, *self.ends)
+        inside = np.clip(seen, *self.fences)
+        past = np.abs(seen - inside) / self.bulk
+        return inside + np.sign(seen - inside) * self.bulk * np.log1p(past) + (x - seen) / (1 + past)
+
+
+class Spline:
+    """The domain of a spline. For a periodic one, `data` describes the variable modulo the period."""
+
+    def __init__(self, data: Distribution, degree: int, uniform: bool, period: float | None = None) -> None:
+        self.data, self.degree, self.uniform, self.period = data, degree, uniform, period
+        self.has_free = degree == 3 and period is None
+        self.axis = Axis(data, _FENCE, uniform, period)
+        self.edges = _distinct(self.axis(data.edges))
+        # Under the uniform measure the smooth part is not orthogonal to the line over the data.
+        self.largest_rank = len(self.edges) - (0 if uniform else 1 + self.has_free)
+        if len(self.edges) == 2 and self.has_free:
+            self.largest_rank = 0
+        self._marginals: dict[tuple[int, bool], SplineMarginal] = {}
+
+    def marginal(self, rank: int, crossed: bool) -> Marginal:
+        intervals = min(
+            round_up(max(_KNOTS_PER_FUNCTION[self.degree] * rank, 16), (4, 6, 8)), len(self.edges)
+        )
+        axis = self._crossed_axis if crossed and self._crossed_axis.fences else self.axis
+        key = (intervals, axis is self.axis)
+        if key not in self._marginals:
+            self._marginals[key] = SplineMarginal(self, axis, self.knots(axis, intervals))
+        return self._marginals[key]
+
+    @cached_property
+    def _crossed_axis(self) -> Axis:
+        return Axis(self.data, _CROSSED_FENCE, self.uniform, self.period)
+
+    @cached_property
+    def cells(self) -> Intervals:
+        """Fine cells, each of which holds the same share of any eigenfunction's oscillations."""
+        return Intervals(self.knots(self.axis, 512))
+
+    def knots(self, axis: Axis, intervals: int) -> Array:
+        """Observed values spaced as the spline's own bandwidth: by a root of the density."""
+        edges = self.edges if axis is self.axis else _distinct(axis(self.data.edges))
+        if intervals < len(edges) - 1:
+            counts = self.data.counts
+            mass = np.diff(np.interp(edges, axis(self.data.points), np.cumsum(counts) - counts / 2))
+            gaps = np.diff(edges)
+            shares = gaps * (mass / gaps) ** (1 / (self.degree + 1))
+            for _ in range(4):  # A gap in the data needs no more than its two ends.
+                shares = np.minimum(shares, shares.sum() / intervals)
+            reached = np.append(0, np.cumsum(shares))
+            nearest = np.interp(np.linspace(0, reached[-1], intervals + 1), reached, np.arange(len(edges)))
+            edges = edges[np.unique(nearest.round().astype(np.intp))]
+        if self.uniform or self.period is not None:
+            # These side conditions make a spline bend where there is no data too.
+            grid = np.linspace(0, 1, 17)[1:-1]
+            lonely = grid[np.abs(grid[:, None] - edges).min(axis=1) > 1 / 40]
+            edges = _distinct(np.unique(np.concatenate([[0, 1], edges, lonely])))
+        return edges
+
+
+class SplineMarginal(Marginal):
+    """A spline's eigenfunctions on one set of knots. It continues linearly past the ends."""
+
+    def __init__(self, domain: Spline, axis: Axis, knots: Array) -> None:
+        self.axis, self.knots, self.degree = axis, knots, domain.degree
+        self.width, self.free = self.degree + 1, int(domain.has_free)
+        self.intervals = Intervals(knots)
+        self.line = self._integrated(np.ones((len(knots) + self.degree - 2, 1)), self.degree - 1)[:, 0]
+        self.pieces = self._pieces()
+        products = self._products(domain.data)
+        average = self._spans(self.degree) if domain.uniform else products.sum(axis=0)
+        line = self.line - average @ self.line
+        line /= np.sqrt(line @ products @ line)
+        root = self._kernel_root(domain.period is not None)
+        if self.degree == 3 and (domain.uniform or domain.period is not None):
+            root -= np.outer(self.line, root[-1] - root[0])
+        elif self.degree == 3:
+            root -= np.outer(line, line @ products @ root)
+        root -= average @ root
+        products[np.diag_indices_from(products)] += 1e-14 * products.diagonal() + 1e-30
+        _, singular, right, _ = dgesdd(dpotrf(products)[0] @ root, full_matrices=0)
+        rank = min(domain.largest_rank, int((singular > 1e-12 * singular[0]).sum()))
+        self.variances = singular[:rank] ** 2
+        self.transform = np.column_stack([line] * self.free + [root @ (right[:rank].T / singular[:rank])])
+
+    def local(self, values: Array) -> tuple[Array, Array]:
+        unit = self.axis(values)
+        outside = unit.min() < 0 or unit.max() > 1
+        inside = np.clip(unit, 0, 1) if outside else unit
+        first = self.intervals(inside)
+        left, per_length, *cubic = self.pieces.take(first, axis=1)
+        forward = (inside - left) * per_length
+        local = np.empty((self.width, len(unit)))
+        if self.degree == 1:
+            local[0], local[1] = 1 - forward, forward
+            return first, local
+        # The outer two B-splines are pure cubes. The inner two follow, as all four reproduce 1 and u.
+        falling, rising, level, slope, with_first, with_last = cubic
+        backward = 1 - forward
+        np.multiply(falling * backward, backward * backward, out=local[0])
+        np.multiply(rising * forward, forward * forward, out=local[3])
+        np.subtract(level + slope * forward + with_first * local[0], with_last * local[3], out=local[2])
+        np.subtract(1 - local[0], local[2] + local[3], out=local[1])
+        if outside:
+            past = 3 * (unit - inside) * per_length
+            local += np.outer([-1, 1, 0, 0], np.minimum(past, 0)) + np.outer(
+                [0, 0, -1, 1], np.maximum(past, 0)
+            )
+        return first, local
+
+    def unexplained(self, values: Array, rank: int) -> Array | None:
+        unit = self.axis(values)
+        if unit.min() >= 0 and unit.max() <= 1:
+            return None
+        return np.abs(unit - np.clip(unit, 0, 1)) ** self.degree / self.degree
+
+    def _spans(self, degree: int) -> Array:
+        """The integral of each B-spline of a degree."""
+        padded = np.concatenate([np.zeros(degree), self.knots, np.ones(degree)])
+        return (padded[degree + 1 :] - padded[: -degree - 1]) / (degree + 1)
+
+    def _integrated(self, coefficients: Array, degree: int) -> Array:
+        """Coefficients of the antiderivatives of splines of a degree."""
+        sums = np.zeros((len(coefficients) + 1, coefficients.shape[1]))
+        np.cumsum(coefficients * self._spans(degree)[:, None], axis=0, out=sums[1:])
+        return sums
+
+    def _pieces(self) -> Array:
+        """The constants that `local` needs on each interval."""
+        left, length = self.knots[:-1], np.diff(self.knots)
+        if self.degree == 1:
+            return np.array([left, 1 / length])
+        two, three = 2 * self._spans(1), 3 * self._spans(2)
+        falling, rising = length**2 / (two[:-1] * three[:-2]), length**2 / (two[1:] * three[2:])
+        middle = three[1:-1]
+        level = (two[:-1] - 2 * length) / middle
+        ratios = [3 * length / middle, three[:-2] / middle, 1 + three[2:] / middle]
+        return np.array([left, 1 / length, falling, rising, level, *ratios])
+
+    def _products(self, data: Distribution) -> Array:
+        """The mean products of the B-splines over the data."""
+        first, local = self.local(data.points)
+        size, shares = len(self.line), data.counts / data.counts.sum()
+        starts = np.flatnonzero(np.diff(first, prepend=-1))
+        sums = np.add.reduceat(((local * shares)[:, None] * local).reshape(-1, len(first)), starts, axis=1)
+        offsets = np.add.outer(np.arange(self.width) * size, np.arange(self.width)).reshape(-1, 1)
+        return np.bincount((offsets + first[starts] * (size + 1)).ravel(), sums.ravel(), size**2).reshape(
+            size, -1
+        )
+
+    def _kernel_root(self, periodic: bool) -> Array:
+        """B-spline coefficients of functions that are orthonormal under the penalty."""
+        length, lowest = np.diff(self.knots), self.degree // 2
+        mass = (
+            np.diag(length) if self.degree == 1 else np.diag(self._spans(1) * 2 / 3) + np.diag(length / 6, 1)
+        )
+        root = dtrtri(dpotrf(mass)[0])[0]
+        if periodic:
+            integral = self._spans(lowest) @ root
+            root = root - np.outer(root @ integral, integral / (integral @ integral))
+        for degree in range(lowest, self.degree):
+            root = self._integrated(root, degree)
+        return root
+
+
+def _distinct(unit: Array) -> Array:
+    """Ascending values, less those that differ from the one before only by rounding."""
+    kept = unit[np.diff(unit, prepend=-1) > 1e-12]
+    kept[-1] = unit[-1]
+    return kept

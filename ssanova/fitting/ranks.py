@@ -1,0 +1,142 @@
+"""How many eigenfunctions each subspace needs.
+
+With information N, eigenfunction k adds about a_k = N·v_k/(N·v_k + λ) to the edf. Leaving out a tail of them
+takes Σa from the variance of the fit and moves it by √Σa², each in proportion to the edf.
+"""
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import chdtrc
+
+from ssanova.basis.design import Design, Space
+from ssanova.basis.kernels import KernelDomain
+from ssanova.basis.marginal import round_up
+from ssanova.basis.splines import Spline
+from ssanova.basis.tensor import Span, Tensor
+from ssanova.solver.criteria import floored
+from ssanova.solver.layout import MAX_DENSE
+from ssanova.solver.tuning import Tuner
+from ssanova.support.arrays import Array
+
+_LOST_VARIANCE = 0.03
+_LOST_KERNEL_VARIANCE = 0.12  # Predictions add back what a kernel's tail held.
+_SQUARED_ERROR = 2.5e-4
+_SMALLEST_EDF = 4.0  # Smaller subspaces are judged as if they had this much.
+_MOST_SPLINE, _MOST_PRODUCT, _MOST_KERNEL_PRODUCT, _MOST_PER_SUBJECT = 800, 400, 2_000, 64
+_BAND_LEVEL = 1e-4
+
+
+def first_ranks(space: Space, count: int) -> Array:
+    """Ranks that usually suffice for `count` rows."""
+    crossed = sum(len(product.keys) > 1 and len(product.parts) > 1 for product in space.products)
+    size = int(np.searchsorted([3_000, 30_000, 300_000], count))
+    main = (16, 20, 28, 40)[size]
+    single, double = (3, 4) if crossed > 6 else ((8, 12), (10, 24), (14, 48), (20, 96))[size]
+    ranks = {}
+    for product in space.products:
+        for part in product.parts:
+            smooth = [domain for domain, chosen in zip(product.domains, part.smooth, strict=True) if chosen]
+            rank = main if len(product.keys) == 1 else single if len(smooth) == 1 else double
+            rank *= 3 if any(isinstance(domain, KernelDomain) for domain in smooth) else 1
+            ranks[part.subspace] = 8 if product.grouping else rank
+    return np.array([ranks[j] for j in range(max(ranks) + 1)], int)
+
+
+def needed_ranks(design: Design, tuner: Tuner, slack: float = 1.0) -> Array:
+    """Ranks for the current smoothing parameters. They never fall. `slack` multiplies the errors allowed."""
+    ranks = design.ranks.copy()
+    for j, (span, tensor) in enumerate(zip(design.subspaces, design.owners, strict=True)):
+        if span.rank == len(span.spectrum):
+            continue
+        signal = span.spectrum * (tuner.equations.information / span.copies * np.exp(-tuner.system.rho[j]))
+        shares = signal / (1 + signal)
+        edf = max(shares.sum(), _SMALLEST_EDF / span.multiplicity)
+        lost = _LOST_KERNEL_VARIANCE if _restores_tail(span, tensor) else _LOST_VARIANCE
+        tail = shares[span.rank :][::-1]
+        too_large = (np.cumsum(tail) > slack * lost * edf) | (
+            np.cumsum(tail**2) > slack**2 * _SQUARED_ERROR * edf
+        )
+        if too_large.any():
+            ranks[j] = min(round_up(1.15 * (span.rank + too_large.sum())), len(span.spectrum))
+    return within_limits(design, ranks)
+
+
+def within_limits(design: Design, ranks: Array) -> Array:
+    """Growth toward `ranks`, as far as the limits on a subspace and on the whole model allow."""
+    largest = [_largest(span, tensor) for span, tensor in zip(design.subspaces, design.owners, strict=True)]
+    growth = np.maximum(np.minimum(ranks, largest) - design.ranks, 0).astype(int)
+    added = growth @ (np.array([span.multiplicity for span in design.subspaces]) * ~design.prior.random)
+    room = max(MAX_DENSE - len(design.terms), 0)
+    return design.ranks + (growth if added <= room else growth * room // added)
+
+
+def _kernels(span: Span, tensor: Tensor) -> list[Any]:
+    return [domain for f in span.ranked if isinstance(domain := tensor.product.domains[f], KernelDomain)]
+
+
+def _restores_tail(span: Span, tensor: Tensor) -> bool:
+    kernels = _kernels(span, tensor)
+    return len(span.ranked) == len(kernels) == 1 and not kernels[0].has_free
+
+
+def _largest(span: Span, tensor: Tensor) -> int:
+    if tensor.product.grouping is not None:
+        return _MOST_PER_SUBJECT
+    if _kernels(span, tensor):
+        return MAX_DENSE if len(span.ranked) == 1 else _MOST_KERNEL_PRODUCT
+    return _MOST_SPLINE if len(span.ranked) == 1 else _MOST_PRODUCT
+
+
+class Residuals(NamedTuple):
+    squares: float  # Pearson's, where the family has a scale.
+    missed: dict[Hashable, int]  # For a spline, the rank that would reach a signal left in the residuals.
+
+
+def examine_residuals(design: Design, tuner: Tuner) -> Residuals:
+    """One pass over the rows for the scale, and for oscillations that are too fast for the ranks to see."""
+    problem, predictor = tuner.problem, tuner.predictor
+    likelihood = problem.task.likelihood
+    mains = [t for t in design.tensors if len(t.marginals) == 1 and isinstance(t.product.domains[0], Spline)]
+    splines: list[Any] = [(tensor.product.keys[0], tensor.product.domains[0]) for tensor in mains]
+    locators = [(key, spline.axis, spline.cells) for key, spline in splines]
+
+    def sums(chunk: Any) -> tuple[Any, ...]:
+        found = likelihood.derivatives(chunk, predictor.eta(chunk, problem.rows(chunk)))
+        squares = (
+            found.gradient @ (found.gradient / chunk.weights)
+            if likelihood.family.name == "gamma"
+            else found.misfit
+        )
+        binned = []
+        for key, axis, cells in locators:
+            cell, size = cells(np.clip(axis(chunk.values[key]), 0, 1)), len(cells.upper)
+            binned.append(np.array([np.bincount(cell, found.noise, size), np.bincount(cell, minlength=size)]))
+        return squares, found.noise @ found.noise, *binned
+
+    squares, noise, *binned = problem.sample.total(sums)
+    missed = {}
+    if squares > 1e3 * floored(0, tuner.system):
+        for tensor, (totals, counts) in zip(mains, binned, strict=True):
+            standardised = totals[counts > 0] / np.sqrt(counts[counts > 0] * noise / counts.sum())
+            if reach := _last_loud_band(standardised, tensor.used[0]):
+                missed[tensor.product.keys[0]] = reach
+    return Residuals(float(squares), missed)
+
+
+def _last_loud_band(noise: Array, rank: int) -> int:
+    """The end of the last band [k, 1.5k) of the cosine transform, past `rank`, that is not white; else 0."""
+    edges = np.unique(np.minimum(np.round(max(rank, 2) * 1.5 ** np.arange(16)), len(noise)).astype(int))
+    power = np.cumsum(np.abs(np.fft.rfft(np.append(noise, noise[::-1]))) ** 2) / (2 * len(noise))
+    loud = chdtrc(np.diff(edges), np.diff(power[edges - 1])) < _BAND_LEVEL
+    return int(edges[1:][loud].max(initial=0))
+
+
+def reaching(design: Design, missed: dict[Hashable, int]) -> Array:
+    """Ranks with which the main effects reach their missed signals."""
+    ranks = design.ranks.copy()
+    for j, (span, tensor) in enumerate(zip(design.subspaces, design.owners, strict=True)):
+        if len(tensor.marginals) == len(span.ranked) == 1 and tensor.product.grouping is None:
+            ranks[j] = round_up(1.1 * missed.get(tensor.product.keys[span.ranked[0]], 0))
+    return within_limits(design, ranks)

@@ -1,0 +1,81 @@
+"""The table of smoothing parameters, written and read back."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ssanova.basis.design import Space
+from ssanova.basis.tensor import Part, Product
+from ssanova.fitting.domains import Shape
+from ssanova.formula.terms import Factor, Formula
+from ssanova.support.arrays import Array
+from ssanova.support.errors import SSANOVAError, listing
+
+
+class Given(NamedTuple):
+    """A user's smoothing parameters, in the model's order."""
+
+    rho: Array
+    ranks: Array
+
+
+def tuned_parts(space: Space) -> list[tuple[Product, Part]]:
+    """The parts that have a smoothing parameter, in its order."""
+    return [(product, part) for product in space.products for part in product.parts if part.subspace >= 0]
+
+
+def subspace_table(space: Space, formula: Formula) -> pd.DataFrame:
+    """Each subspace's label and term."""
+    labels, terms = [], []
+    for product, part in tuned_parts(space):
+        term = formula.terms[product.term].label
+        split = [len({other.smooth[f] for other in product.parts}) > 1 for f in range(len(part.smooth))]
+        words = [
+            "smooth" if smooth else "linear" for smooth, both in zip(part.smooth, split, strict=True) if both
+        ]
+        alone = sum(other.subspace >= 0 for other in product.parts) == 1
+        labels.append(term if alone else f"{term} [{' x '.join(words)}]")
+        terms.append(term)
+    return pd.DataFrame({"term": terms}, index=pd.Index(labels, name="subspace"))
+
+
+def shape_columns(space: Space, formula: Formula, shapes: Mapping[Factor, Shape]) -> dict[str, list[float]]:
+    """The Matérn order and length, in the row of each such factor's main effect."""
+    terms = [formula.terms[product.term].factors for product, _ in tuned_parts(space)]
+    found = [shapes.get(factors[0]) if len(factors) == 1 else None for factors in terms]
+    return {name: [getattr(shape, name, np.nan) for shape in found] for name in Shape._fields if shapes}
+
+
+def given_shape(table: pd.DataFrame, factor: Factor) -> dict[str, float]:
+    """What a user's table says of a Matérn factor."""
+    row = table[table["term"] == factor.label]
+    return {
+        name: float(row[name].iloc[0]) for name in Shape._fields if name in row and row[name].notna().any()
+    }
+
+
+def check_table(table: Any) -> None:
+    if not isinstance(table, pd.DataFrame) or not {"term", "lambda"} <= set(table.columns):
+        raise SSANOVAError(
+            "smoothing= takes a table as fit.smoothing() returns it, with 'term' and 'lambda'."
+        )
+    lambdas = pd.to_numeric(table["lambda"], errors="coerce")
+    if not (lambdas > 0).all():
+        raise SSANOVAError(
+            f"Smoothing parameters must be positive, not {listing(table['lambda'][~(lambdas > 0)])}."
+        )
+
+
+def read_table(table: pd.DataFrame, space: Space, formula: Formula) -> Given:
+    expected = subspace_table(space, formula)
+    table = table.set_index("subspace") if "subspace" in table else table
+    if sorted(map(str, table.index)) == sorted(expected.index):
+        table = table.loc[expected.index]
+    elif table["term"].tolist() != expected["term"].tolist():
+        raise SSANOVAError(
+            f"smoothing= has the subspaces {listing(table.index)}, but the model has {listing(expected.index)}."
+        )
+    ranks = table["rank"].fillna(0).to_numpy(int) if "rank" in table else np.zeros(len(table), int)
+    return Given(np.log(table["lambda"].to_numpy(float)), ranks)

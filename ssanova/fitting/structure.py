@@ -1,0 +1,169 @@
+"""Splitting a formula's terms into products of factors, and those into subspaces."""
+
+import itertools
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from math import prod
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+from scipy.sparse import csr_array
+
+from ssanova.basis.design import Space
+from ssanova.basis.groupings import Grouping, Subjects
+from ssanova.basis.marginal import Domain
+from ssanova.basis.tensor import Part, Product
+from ssanova.fitting.domains import Domains, Shape
+from ssanova.formula.coders import LevelCoder
+from ssanova.formula.terms import Factor, Term
+from ssanova.solver.layout import MAX_DENSE
+from ssanova.solver.products import fixed_width
+from ssanova.solver.sample import Observations, Sample
+from ssanova.support.errors import SSANOVAError
+
+_SEPARATION_VARIANCE = 25.0
+
+
+class Piece(NamedTuple):
+    """Unpenalised columns: the product of some numbers and of the contrasts of some categorical factors."""
+
+    numbers: frozenset[Factor]
+    categories: frozenset[Factor]
+
+
+@dataclass(frozen=True)
+class Remedies:
+    """Penalties on linear parts: of smooth terms in `shrunk`, and a fixed one on all if the data `separate`."""
+
+    shrunk: frozenset[int] = frozenset()
+    separate: bool = False
+
+
+class Structure:
+    """The products of a model. Only the Matérn shapes and the remedies vary between its spaces."""
+
+    def __init__(self, domains: Domains, sample: Sample) -> None:
+        self.domains, self.formula, self._sample = domains, domains.reader.formula, sample
+        constant = Piece(frozenset(), frozenset())
+        # Each piece belongs to the first term that spans it, as in R and statsmodels.
+        self.pieces = {constant: -1} if self.formula.intercept else {}
+        for position, term in enumerate(self.formula.terms):
+            for piece in self._pieces(term) if term.unpenalised else ():
+                self.pieces.setdefault(piece, position)
+        self.has_constant = constant in self.pieces
+        if not self.has_constant and not all(term.unpenalised or term.random for term in self.formula.terms):
+            raise SSANOVAError(
+                "Smooth terms average to zero, so the model needs its intercept. Remove the 0 or -1."
+            )
+        if not self.pieces:
+            raise SSANOVAError("The model needs an intercept or an unpenalised term. Remove the 0 or -1.")
+        self._subjects: dict[frozenset[Factor], Subjects] = {}
+        self._links: csr_array | None = None
+        self._refuse_too_many_columns()
+
+    def _pieces(self, term: Term) -> Iterator[Piece]:
+        categories = [factor for factor in term.factors if self.domains.kinds[factor] == "levels"]
+        for subset in _subsets(categories):
+            yield Piece(frozenset(term.factors) - set(categories), subset)
+
+    def _refuse_too_many_columns(self) -> None:
+        def columns(factor: Factor) -> int:
+            coder = self.domains.reader.coders[factor]
+            return len(coder.levels) - 1 if isinstance(coder, LevelCoder) and not factor.random else 1
+
+        sizes = {term.label: prod(map(columns, term.factors)) for term in self.formula.terms}
+        if sum(sizes.values()) > MAX_DENSE:
+            raise SSANOVAError(
+                f"The model needs at least {sum(sizes.values()):,} columns, most of them for "
+                f"{max(sizes, key=sizes.__getitem__)}; the limit is {MAX_DENSE:,}. re() takes any number of levels."
+            )
+
+    def space(self, shapes: Mapping[Factor, Shape], remedies: Remedies) -> Space:
+        variance = _SEPARATION_VARIANCE if remedies.separate else np.inf
+        products = [self._unpenalised(piece, term, variance) for piece, term in self.pieces.items()]
+        numbers, groupings = itertools.count(), dict[frozenset[Factor], Grouping]()
+        smooths = {f: self.domains.domain(f, shapes) for f in self.formula.factors if f.smooth}
+        for position, term in enumerate(self.formula.terms):
+            if term.unpenalised:
+                continue
+            factors = tuple(factor for factor in term.factors if not factor.random)
+            domains = tuple(
+                smooths.get(f) or self.domains.domain(f, {}, self._centred(f, term)) for f in factors
+            )
+            holders, grouping = frozenset(term.factors) - set(factors), None
+            if holders:
+                if holders not in groupings:
+                    groupings[holders] = self._grouping([f for f in term.factors if f.random], shapes)
+                grouping = groupings[holders]
+            tuned = term.random or position in remedies.shrunk
+            parts = tuple(
+                Part(smooth, next(numbers)) if tuned or any(smooth) else Part(smooth, -1, variance)
+                for smooth in itertools.product(*map(_choices, domains))
+            )
+            if not parts:
+                raise SSANOVAError(f"{term.label} does not vary over the rows of the data.")
+            products.append(Product(position, factors, domains, parts, grouping))
+        if groupings and self._links is None:
+            self._links = _links(list(groupings.values()), self._sample)
+        return Space(tuple(products), tuple(groupings.values()), self._links)
+
+    def _unpenalised(self, piece: Piece, term: int, variance: float) -> Product:
+        centred: list[Factor] = []
+        factors = tuple(f for f in self.formula.factors if f in piece.numbers or f in piece.categories)
+        for factor in (f for f in factors if f in piece.numbers):
+            # Centring leaves the span unchanged if the model has all that it subtracts.
+            lower = (
+                Piece(piece.numbers - {factor} - others, piece.categories) for others in _subsets(centred)
+            )
+            if all(smaller in self.pieces for smaller in lower):
+                centred.append(factor)
+        domains = tuple(self.domains.domain(factor, {}, factor in centred) for factor in factors)
+        return Product(
+            term if factors else -1, factors, domains, (Part((False,) * len(factors), -1, variance),)
+        )
+
+    def _centred(self, factor: Factor, term: Term) -> bool:
+        lower = Term(tuple(other for other in term.factors if other != factor))
+        if self.formula.has_term(lower.factors):
+            return True
+        if self.domains.kinds[factor] == "levels":
+            raise SSANOVAError(f"{term.label} holds only contrasts. Write {factor.label}*{lower.label}.")
+        return False
+
+    def _grouping(self, factors: list[Factor], shapes: Mapping[Factor, Shape]) -> Grouping:
+        if factors[0].call == "ped":
+            return self.domains.relatives(factors[0], shapes)
+        if frozenset(factors) not in self._subjects:
+            coder: Any = self.domains.reader.coders[factors[0]]
+            combinations = np.arange(len(coder.levels))[:, None]
+            if len(factors) > 1:
+                found = self._sample.each(lambda rows: np.unique([rows.values[f] for f in factors], axis=1))
+                combinations = np.unique(np.hstack(found), axis=1).T
+            self._subjects[frozenset(factors)] = Subjects(tuple(factors), combinations)
+        return self._subjects[frozenset(factors)]
+
+
+def _choices(domain: Domain) -> list[bool]:
+    return [False] * domain.has_free + [True] * (domain.largest_rank > 0)
+
+
+def _subsets(factors: Collection[Factor]) -> Iterator[frozenset[Factor]]:
+    for size in range(len(factors) + 1):
+        yield from map(frozenset, itertools.combinations(factors, size))
+
+
+def _links(groupings: list[Grouping], sample: Sample) -> csr_array:
+    """Which groups share a row."""
+    starts = np.cumsum([0] + [grouping.groups.max() + 1 for grouping in groupings])
+    if len(groupings) == 1:
+        return scipy.sparse.eye_array(starts[-1], format="csr")
+
+    def shared(rows: Observations) -> tuple[csr_array]:
+        groups = (
+            np.column_stack([g.groups[g.incidence(rows.values).indices] for g in groupings]) + starts[:-1]
+        )
+        member = fixed_width(groups, np.ones(groups.shape), starts[-1])
+        return (member.T @ member,)
+
+    return csr_array(sample.total(shared)[0])

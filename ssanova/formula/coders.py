@@ -1,0 +1,169 @@
+"""Turning a factor's columns into an array, by rules that are learnt from the fitted data."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ssanova.formula.columns import (
+    as_dates,
+    as_numbers,
+    kind_of,
+    look_like_numbers,
+    not_numbers,
+    observed_levels,
+)
+from ssanova.formula.expressions import Categories, Expression, as_columns
+from ssanova.formula.terms import Factor
+from ssanova.support.arrays import Array
+from ssanova.support.errors import SSANOVAError, listing
+from ssanova.support.ids import normalise_ids
+
+MAX_LEVELS = 3_000
+_PLAUSIBLE_LEVELS = 30
+
+
+class Coder(ABC):
+    """Reads one factor from complete rows of its `columns`."""
+
+    columns: list[str]
+
+    @abstractmethod
+    def encode(self, frame: pd.DataFrame) -> Array: ...
+
+
+class NumberCoder(Coder):
+    """Numbers, dates or durations: a vector, or a matrix with a column for each of `names`."""
+
+    def __init__(self, expressions: Sequence[Expression], values: Sequence[Any]) -> None:
+        self.expressions = expressions
+        self.columns = list(dict.fromkeys(name for expression in expressions for name in expression.columns))
+        tables = [as_columns(value) for value in values]
+        self.names = [
+            expression.label if len(table) == 1 else f"{expression.label}[{name}]"
+            for expression, table in zip(expressions, tables, strict=True)
+            for name in table
+        ]
+        self.meanings = [_meaning(column) for table in tables for column in table.values()]
+
+    def encode(self, frame: pd.DataFrame) -> Array:
+        numbers = self.unchecked(frame)
+        if not np.isfinite(numbers).all():
+            row, position = np.argwhere(~np.isfinite(numbers))[0]
+            inputs = ", ".join(f"{name!r} is {listing([frame[name].iloc[row]])}" for name in self.columns)
+            raise SSANOVAError(f"{self.names[position]} is {numbers[row, position]} where {inputs}.")
+        return numbers[:, 0] if len(self.names) == 1 else numbers
+
+    def unchecked(self, frame: pd.DataFrame) -> Array:
+        """A matrix that is not finite where a row lies outside a transform's domain."""
+        found = [column for e in self.expressions for column in as_columns(e.evaluate(frame)).values()]
+        numbers = []
+        for name, meaning, column in zip(self.names, self.meanings, found, strict=True):
+            if meaning != "numbers" and kind_of(column) == "label":
+                column = _parsed_times(column, meaning)
+            if _meaning(column) != meaning and kind_of(column) != "label":
+                raise SSANOVAError(
+                    f"{name!r} held {meaning} in the fitted data, but now holds {_meaning(column)}."
+                )
+            numbers.append(np.asarray(column) if column.dtype == float else as_numbers(column, name))
+        return numbers[0][:, None] if len(numbers) == 1 else np.column_stack(numbers)
+
+
+class LevelCoder(Coder):
+    """A factor's levels, numbered from 0. A level that the fitted data lacked is an error."""
+
+    def __init__(self, expression: Expression, value: Any) -> None:
+        self.expression, self.columns = expression, expression.columns
+        column = as_columns(value)[0]
+        self.levels = observed_levels(column)
+        self.ordered = isinstance(column.dtype, pd.CategoricalDtype) and bool(column.dtype.ordered)
+        self.contrasts = value.contrasts if isinstance(value, Categories) else None
+        if isinstance(value, Categories) and value.levels is not None:
+            stated = pd.Index(value.levels)
+            self.levels = stated[stated.isin(self.levels)]
+
+    def encode(self, frame: pd.DataFrame) -> Array:
+        codes, distinct = pd.factorize(as_columns(self.expression.evaluate(frame))[0])
+        if (codes < 0).any():
+            row = frame[self.columns].iloc[codes.argmin()].to_dict()
+            raise SSANOVAError(f"{self.expression.label} has no level where the data are {row}.")
+        return self.positions(pd.Index(distinct.tolist(), dtype=object, tupleize_cols=False))[codes]
+
+    def positions(self, distinct: pd.Index) -> Array:
+        known = {level: position for position, level in enumerate(self.levels.tolist())}
+        unseen = [level for level in distinct if level not in known]
+        if unseen:
+            raise SSANOVAError(
+                f"{self.expression.label!r} has the level {listing(unseen)}, which the fitted data lacked. "
+                f"Its levels are {listing(self.levels, 20)}."
+            )
+        return np.array([known[level] for level in distinct], np.intp)
+
+
+class SubjectCoder(LevelCoder):
+    """The subjects of a random term. A new one is -1."""
+
+    def __init__(self, expression: Expression, value: Any) -> None:
+        self.expression, self.columns = expression, expression.columns
+        ids = normalise_ids(pd.Series(as_columns(value)[0].unique())).unique()
+        self.levels = ids.sort_values() if ids.dtype.kind == "i" else observed_levels(pd.Series(ids))
+        self.ordered, self.contrasts = False, None
+
+    def positions(self, distinct: pd.Index) -> Array:
+        return self.levels.get_indexer(normalise_ids(distinct))
+
+
+def learn_coder(factor: Factor, expressions: Sequence[Expression], frame: pd.DataFrame) -> Coder:
+    """The coder that the factor's values call for."""
+    values = [expression.learn(frame) for expression in expressions]
+    if factor.call == "re":
+        return SubjectCoder(expressions[0], values[0])
+    for expression, value in zip(expressions, values, strict=True):
+        column = next(iter(as_columns(value).values()))
+        if not isinstance(value, Categories) and kind_of(column) != "label":
+            continue
+        if len(expressions) > 1 or factor.call == "offset":
+            raise not_numbers(column, expression.label, " To cross a factor with a spline, write s(x)*g.")
+        coder = LevelCoder(expression, value)
+        if not isinstance(value, Categories):
+            _refuse_numbers_as_text(factor, coder, column)
+        if len(coder.levels) > MAX_LEVELS:
+            raise SSANOVAError(
+                f"{expression.label!r} has {len(coder.levels):,} levels; the limit is {MAX_LEVELS:,}. "
+                f"re({expression.label}) takes any number."
+            )
+        return coder
+    return NumberCoder(expressions, values)
+
+
+def _refuse_numbers_as_text(factor: Factor, coder: LevelCoder, column: pd.Series) -> None:
+    count, name = len(coder.levels), coder.expression.label
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        suspect = count > max(_PLAUSIBLE_LEVELS, len(column) / 2)
+    else:
+        suspect = factor.smooth or count > min(_PLAUSIBLE_LEVELS, max(5, len(column) / 2))
+    if suspect and look_like_numbers(coder.levels):
+        raise not_numbers(column, name, f" If these are labels, write C({name}).")
+    if suspect and count > _PLAUSIBLE_LEVELS and coder.levels.astype(str).str.match(r"\d{4}-\d\d-\d\d").all():
+        raise SSANOVAError(
+            f"{name!r} holds dates as text, such as {listing(coder.levels[:1])}. Convert it with "
+            f"pd.to_datetime(data[{name!r}]). If these are labels, write C({name})."
+        )
+
+
+def _meaning(column: pd.Series) -> str:
+    kind = kind_of(column)
+    if kind == "date":
+        return "dates without a time zone" if as_dates(column[:1]).dt.tz is None else "dates with a time zone"
+    return "durations" if kind == "duration" else "numbers"
+
+
+def _parsed_times(column: pd.Series, meaning: str) -> pd.Series:
+    try:
+        return pd.to_timedelta(column) if meaning == "durations" else pd.to_datetime(column, format="ISO8601")
+    except (ValueError, TypeError):
+        raise SSANOVAError(
+            f"Expected {meaning} in {column.name!r}, but it holds {listing(column[:3])}."
+        ) from None

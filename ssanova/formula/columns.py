@@ -1,0 +1,121 @@
+"""Columns as users hold them: what each dtype means, and its plain form."""
+
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from ssanova.support.arrays import Array
+from ssanova.support.errors import SSANOVAError, listing
+
+Kind = Literal["number", "date", "duration", "label"]
+
+_INFERRED: dict[str, Kind] = {
+    **dict.fromkeys(("floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty"), "number"),
+    **dict.fromkeys(("datetime", "datetime64", "date"), "date"),
+    **dict.fromkeys(("timedelta", "timedelta64"), "duration"),
+}
+_DAY = np.timedelta64(1, "D")
+
+
+def kind_of(column: pd.Series) -> Kind:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return "label"
+    if isinstance(column.dtype, pd.PeriodDtype):
+        return "date"
+    if column.dtype == object:
+        inferred = pd.api.types.infer_dtype(column, skipna=True)
+        if inferred == "mixed-integer" and all(isinstance(value, int | float) for value in column.unique()):
+            return "number"  # Booleans beside numbers.
+        return _INFERRED.get(inferred, "label")
+    if pd.api.types.is_numeric_dtype(column.dtype) or column.dtype.kind == "b":
+        return "number"
+    kinds: dict[str, Kind] = {"M": "date", "m": "duration"}
+    return kinds.get(column.dtype.kind, "label")
+
+
+def as_numbers(column: pd.Series, name: str) -> Array:
+    """Finite floats, or NaN where missing. Dates and durations are in days, dates since 1970 in UTC."""
+    kind = kind_of(column)
+    if kind == "label":
+        raise not_numbers(column, name)
+    if column.dtype.kind == "c":
+        raise SSANOVAError(f"{name!r} holds complex numbers, such as {column.iloc[0]}.")
+    if kind == "date":
+        return (as_dates(column, utc=True).dt.tz_localize(None).to_numpy() - np.datetime64(0, "s")) / _DAY
+    if kind == "duration":
+        return pd.to_timedelta(column.astype(object) if _is_arrow(column) else column).to_numpy() / _DAY
+    numbers = np.asarray(column) if column.dtype == float else column.to_numpy(float, na_value=np.nan)
+    if np.isinf(numbers).any():
+        row = np.isinf(numbers).argmax()
+        raise SSANOVAError(
+            f"{name!r} holds {numbers[row]}, at row {listing([column.index[row]])}. "
+            "Replace it with NaN to treat it as missing."
+        )
+    return numbers
+
+
+def as_dates(column: pd.Series, utc: bool = False) -> pd.Series:
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
+    column = column.astype(object) if _is_arrow(column) else column
+    zoned_objects = column.dtype == object and any(getattr(v, "tzinfo", None) for v in column.dropna()[:1])
+    return pd.to_datetime(column, utc=utc or zoned_objects, cache=False)
+
+
+def from_numbers(numbers: Array, like: pd.Series) -> Any:
+    """The inverse of `as_numbers`, for a column like this one."""
+    kind = kind_of(like)
+    if kind == "number":
+        return numbers
+    elapsed = pd.to_timedelta((numbers * 86_400e6).round().astype("timedelta64[us]"))
+    if kind == "duration":
+        return elapsed
+    return (np.datetime64(0, "us") + elapsed).tz_localize("UTC").tz_convert(as_dates(like.dropna()[:1]).dt.tz)
+
+
+def plain(column: pd.Series, name: str) -> pd.Series:
+    """The column that expressions see: the same for every way of storing it."""
+    kind = kind_of(column)
+    if kind == "number":
+        return pd.Series(as_numbers(column, name), name=name)
+    column = column.reset_index(drop=True)
+    if kind == "date":
+        return as_dates(column)
+    if kind == "duration":
+        return pd.Series(from_numbers(as_numbers(column, name), column))
+    return column if isinstance(column.dtype, pd.CategoricalDtype) else column.astype(object)
+
+
+def observed_levels(column: pd.Series) -> pd.Index:
+    """The values that occur: in a category's own order, else sorted."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column.cat.remove_unused_categories().cat.categories
+    distinct = pd.Series(column.dropna().unique())
+    if kind_of(distinct) == "number":
+        numbers = np.sort(distinct.to_numpy(float))
+        return pd.Index(numbers.astype(np.int64) if (np.abs(numbers) % 1 == 0).all() else numbers)
+    by_type = sorted(distinct.tolist(), key=lambda value: (type(value).__name__, value))
+    return pd.Index(by_type, dtype=object, tupleize_cols=False)
+
+
+def look_like_numbers(levels: pd.Index) -> bool:
+    """Whether most of these labels are numbers held as text."""
+    text = levels[:: max(1, len(levels) // 200)].astype(str)
+    numeric = text.str.fullmatch(r"\s*[<>$€£]?\s*[-+−]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?\s*%?\s*")
+    return bool(np.mean(numeric) > 0.5)
+
+
+def not_numbers(column: pd.Series, name: str, otherwise: str = "") -> SSANOVAError:
+    """The error for text where numbers belong, with a value that stands in the way."""
+    text = pd.Series(column.dropna().astype(object).unique())
+    unreadable = text[pd.to_numeric(text, errors="coerce").isna()]
+    return SSANOVAError(
+        f"{name!r} holds text or categories, such as {listing((unreadable if len(unreadable) else text)[:3])}, "
+        f"where numbers are needed. Convert it with pd.to_numeric(data[{name!r}], errors='coerce'), or read "
+        f"the file with decimal=',' or na_values=.{otherwise}"
+    )
+
+
+def _is_arrow(column: pd.Series) -> bool:
+    return isinstance(column.dtype, pd.ArrowDtype)

@@ -1,0 +1,200 @@
+"""Evaluating the Python code in a formula, the same way for fitting and for new data."""
+
+import ast
+import builtins
+import importlib
+from collections import ChainMap
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from formulaic.transforms import TRANSFORMS
+from formulaic.utils.stateful_transforms import stateful_eval
+
+from ssanova.formula.columns import plain
+from ssanova.formula.spelling import Spelling
+from ssanova.formula.terms import OPTIONS
+from ssanova.support.errors import SSANOVAError, unknown_name, users_frame
+
+_OTHER_PACKAGES = {"te": "s(x)*s(z)", "ti": "s(x)*s(z)", "t2": "s(x)*s(z)", "factor": "C(g)"}
+
+
+@dataclass
+class Categories:
+    """What `C(data, contrasts, levels=)` evaluates to."""
+
+    data: Any
+    contrasts: Any = None
+    levels: Any = None
+
+
+_BUILT_IN = {**TRANSFORMS, "C": Categories, "exp10": lambda x: np.power(10.0, x)}
+# A notebook's own `scale` or `C` must not replace these: it would not remember the data it was fitted on.
+_RESERVED = {"C", "I"} | {n for n, f in TRANSFORMS.items() if getattr(f, "__is_stateful_transform__", False)}
+
+
+def callers_variables() -> Mapping[str, Any]:
+    """The variables of the nearest frame outside this package."""
+    frame = users_frame()[0]
+    return ChainMap(dict(frame.f_locals), frame.f_globals)
+
+
+@dataclass(frozen=True)
+class _Module:
+    """A module by its name, as modules do not pickle."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What a formula's code may name."""
+
+    spelling: Spelling
+    context: Mapping[str, Any]
+    columns: list[str]
+
+    def constant(self, code: str) -> Any:
+        """The value of code that does not depend on the rows."""
+        name = self.spelling.columns.get(code)
+        if name is not None and name in self.context:
+            return self.context[name]
+        expression = Expression(code, self)
+        if expression.columns:
+            raise SSANOVAError(f"Expected a value or an object, but {expression.label!r} is a column.")
+        return expression.evaluate(pd.DataFrame())
+
+    def captured(self, tree: ast.AST) -> dict[str, Any]:
+        """The caller's variables that some code names."""
+        called = {id(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)}
+        names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
+        own = {node.id for node in names if isinstance(node.ctx, ast.Store)} | self.spelling.columns.keys()
+        own |= {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
+        found = {}
+        for name, is_call in ((node.id, id(node) in called) for node in names if node.id not in own):
+            value = self.context.get(name)
+            shadowed = is_call and (name in _RESERVED or not callable(value))
+            if name in self.context and not shadowed:
+                found[name] = _Module(value.__name__) if isinstance(value, ModuleType) else value
+            elif name not in _BUILT_IN and not hasattr(builtins, name):
+                raise self._unknown(name, is_call)
+        if isinstance(tree, ast.Name) and tree.id not in own and tree.id not in found:
+            raise self._unknown(tree.id, False)
+        return found
+
+    def _unknown(self, name: str, is_call: bool) -> SSANOVAError:
+        if not is_call:
+            return unknown_name("column or variable", name, [*self.columns])
+        if name in OPTIONS:
+            return SSANOVAError(f"{name}() must be a factor of a term, not part of an expression.")
+        if name in _OTHER_PACKAGES:
+            return SSANOVAError(f"There is no {name}(). Write {_OTHER_PACKAGES[name]}.")
+        return unknown_name("function", name, [*OPTIONS, *_BUILT_IN])
+
+
+class Expression:
+    """Code over columns. Whatever it learns from the data at first, such as a mean, it keeps."""
+
+    def __init__(self, code: str, scope: Scope) -> None:
+        self.code, self.label = code, scope.spelling.show(code)
+        self.aliases = scope.spelling.named_in(code)
+        self.columns = list(self.aliases.values())
+        self.is_column = code in self.aliases
+        self._variables = {} if self.is_column else scope.captured(ast.parse(code, mode="eval").body)
+        self._state: dict[str, Any] = {}
+
+    def learn(self, frame: pd.DataFrame) -> Any:
+        """Evaluate for the first time."""
+        if self.is_column:
+            return self.evaluate(frame)
+        self.code = ast.unparse(_FrozenSummaries(self, frame).visit(ast.parse(self.code, mode="eval")))
+        value = self.evaluate(frame)
+        whole = _table(value)
+        if len(whole) != len(frame):
+            raise SSANOVAError(
+                f"{self.label} is not a column of the data, nor a variable with a value for each row."
+            )
+        rows = np.unique(np.linspace(0, len(frame) - 1, 9).astype(int))[::-1]
+        if not _same(whole.iloc[rows], _table(self.evaluate(frame.iloc[rows]))):
+            raise SSANOVAError(
+                f"{self.label} gives each row a value that depends on the other rows, so it cannot be replayed "
+                "on new data. Compute it as a column first."
+            )
+        return value
+
+    @property
+    def remembers(self) -> bool:
+        """Whether it holds something that it learnt from the data."""
+        return any(self._state.values()) or any(name.startswith("_summary") for name in self._variables)
+
+    def evaluate(self, frame: pd.DataFrame, code: str | None = None) -> Any:
+        if self.is_column:
+            return frame[self.columns[0]]
+        variables = {
+            name: importlib.import_module(value.name) if isinstance(value, _Module) else value
+            for name, value in self._variables.items()
+        }
+        for alias, name in self.aliases.items():
+            is_logical = pd.api.types.is_bool_dtype(frame[name]) and any(sign in self.code for sign in "~&|")
+            variables[alias] = (
+                plain(frame[name], name).astype(bool) if is_logical else plain(frame[name], name)
+            )
+        try:
+            with np.errstate(all="ignore"):
+                value = stateful_eval(code or self.code, {**_BUILT_IN, **variables}, {}, self._state, None)
+        except Exception as error:
+            reason = f"{type(error).__name__}: {error}"
+            text = [name for alias, name in self.aliases.items() if variables[alias].dtype == object]
+            hint = f" Note that {text[0]!r} holds text; pd.to_numeric converts it." if text else ""
+            raise SSANOVAError(f"Cannot evaluate {self.label}. {reason}.{hint}") from error
+        return getattr(value, "__wrapped__", value)
+
+
+class _FrozenSummaries(ast.NodeTransformer):
+    """Replaces each call that reduces columns to one value, such as x.mean(), with that value."""
+
+    def __init__(self, expression: Expression, frame: pd.DataFrame) -> None:
+        self.expression, self.frame = expression, frame
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        self.generic_visit(node)
+        code, expression = ast.unparse(node), self.expression
+        if not any(alias in code for alias in expression.aliases):
+            return node
+        value = expression.evaluate(self.frame, code)
+        if not pd.api.types.is_scalar(value):
+            return node
+        name = f"_summary{len(expression._variables)}_"
+        expression._variables[name] = value
+        return ast.Name(name, ast.Load())
+
+    def visit_Lambda(self, node: ast.Lambda) -> ast.AST:
+        return node
+
+
+def as_columns(value: Any) -> dict[Any, pd.Series]:
+    """An expression's value as one or more columns."""
+    value = value.data if isinstance(value, Categories) else value
+    if isinstance(value, pd.Series):
+        return {0: value}
+    if isinstance(value, dict | pd.DataFrame):
+        return {
+            name: pd.Series(np.asarray(column)) for name, column in value.items() if str(name)[:2] != "__"
+        }
+    if np.ndim(value) == 2:
+        return {position: pd.Series(column) for position, column in enumerate(np.asarray(value).T)}
+    return {0: pd.Series(value if np.ndim(value) else [value])}
+
+
+def _table(value: Any) -> pd.DataFrame:
+    return pd.DataFrame({name: column.array for name, column in as_columns(value).items()})
+
+
+def _same(first: pd.DataFrame, second: pd.DataFrame) -> bool:
+    a, b = first.to_numpy(), second.to_numpy()
+    if a.shape == b.shape and a.dtype.kind == "f":
+        return np.allclose(a, b, rtol=1e-9, atol=1e-12, equal_nan=True)
+    return a.shape == b.shape and bool((a.astype(str) == b.astype(str)).all())

@@ -1,0 +1,186 @@
+"""The door for data: a table becomes the model's own frame, and its complete rows become arrays."""
+
+from collections.abc import Iterable, Mapping
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ssanova.embedding import Embedding
+from ssanova.formula.coders import Coder, learn_coder
+from ssanova.formula.columns import as_numbers
+from ssanova.formula.expressions import Expression, Scope
+from ssanova.formula.objects import ObjectCoder, object_coder
+from ssanova.formula.response import ResponseCoder
+from ssanova.formula.spelling import UnknownColumn
+from ssanova.formula.terms import Factor, Formula
+from ssanova.solver.families import Family
+from ssanova.solver.sample import Observations, Values
+from ssanova.support.arrays import Array
+from ssanova.support.errors import SSANOVAError, listing, unknown_name
+
+WEIGHTS = "(weights)"
+
+
+class Reader:
+    """Knows which columns each part of a formula needs and, once it has learnt from data, how to code them."""
+
+    def __init__(self, text: str, data: pd.DataFrame, context: Mapping[str, Any], family: Family) -> None:
+        self.family = family
+        names = [str(name) for name in [*data.columns, *data.index.names] if name is not None]
+
+        def is_column(name: str) -> bool:
+            return name in names or _is_vector(context.get(name), len(data))
+
+        try:
+            self.formula = Formula(
+                text, is_column, lambda n: n == "np" or isinstance(context.get(n), ModuleType)
+            )
+        except UnknownColumn as error:
+            raise unknown_name("column", error.args[0], names) from None
+        scope = Scope(self.formula.spelling, context, names)
+        self.outside_columns = [name for name in scope.spelling.columns.values() if name not in names]
+        self.options: dict[Factor, dict[str, Any]] = {}
+        self.coders: dict[Factor, Coder] = {}
+        self.expressions: dict[Factor, list[Expression]] = {}
+        for factor in [self.formula.response, *self.formula.factors, *self.formula.offsets]:
+            self._prepare(factor, scope, data)
+        if self.formula.response.call:
+            raise SSANOVAError(f"The response cannot be {self.formula.response.label}.")
+        for name in set(self.columns([self.formula.response])) & set(self.columns(self.formula.factors)):
+            if self.expressions[self.formula.response][0].is_column:
+                raise SSANOVAError(f"The response {name!r} is also among the predictors.")
+
+    def _prepare(self, factor: Factor, scope: Scope, data: pd.DataFrame) -> None:
+        codes = dict(factor.options)
+        id_code = codes.pop("id", None)
+        self.options[factor] = {name: scope.constant(code) for name, code in codes.items()}
+        first = factor.arguments[0]
+        names_object = (
+            factor.call == "s" and len(factor.arguments) == 1 and not scope.spelling.named_in(first)
+        )
+        if factor.call in ("ped", "kernel") or (
+            names_object and isinstance(scope.constant(first), Embedding)
+        ):
+            id = (
+                None
+                if id_code is None
+                else scope.spelling.columns.get(id_code) or str(scope.constant(id_code))
+            )
+            self.coders[factor] = object_coder(factor, scope.constant(first), id, data)
+        elif id_code is not None:
+            raise SSANOVAError(
+                f"id= is for an embedding, a kernel or a kinship, but {factor.label} has none."
+            )
+        else:
+            self.expressions[factor] = [Expression(code, scope) for code in factor.arguments]
+
+    def columns(self, factors: Iterable[Factor]) -> list[str]:
+        """The columns of the model's frame that these factors need."""
+        sources: list[Any] = [
+            source for factor in factors for source in self.expressions.get(factor) or [self.coders[factor]]
+        ]
+        return list(dict.fromkeys(name for source in sources for name in source.columns))
+
+    @property
+    def predictors(self) -> list[Factor]:
+        """The factors of the terms, and the offsets."""
+        return self.formula.factors + self.formula.offsets
+
+    def select(
+        self, data: pd.DataFrame, factors: Iterable[Factor], others: Iterable[str] = ()
+    ) -> pd.DataFrame:
+        """A copy of the columns that these factors need, and of `others`, on the data's index."""
+        found: dict[str, Any] = {}
+        plain = list(others)
+        for factor in factors:
+            coder = self.coders.get(factor)
+            if isinstance(coder, ObjectCoder):
+                found |= coder.gather(data)
+            else:
+                plain += self.columns([factor])
+        found |= {name: _column(data, name) for name in dict.fromkeys(plain)}
+        return pd.DataFrame(
+            {name: column.copy() for name, column in found.items()}, index=data.index, copy=False
+        )
+
+    def learn(self, frame: pd.DataFrame) -> None:
+        """Fix levels and the state of transforms. Each factor learns from the rows where it is observed."""
+        for factor, expressions in self.expressions.items():
+            columns = self.columns([factor])
+            for name in columns:
+                if frame[name].dtype.kind == "f":
+                    as_numbers(frame[name], name)  # Refuses infinities.
+            complete = complete_rows(frame, columns)
+            rows = frame if complete.all() else frame[complete]
+            if factor is self.formula.response:
+                self.response = ResponseCoder(expressions[0], rows, self.family)
+            else:
+                self.coders[factor] = learn_coder(factor, expressions, rows)
+
+    def values(self, frame: pd.DataFrame, factors: Iterable[Factor]) -> Values:
+        """Each factor's array, for complete rows."""
+        return {factor: self.coders[factor].encode(frame) for factor in factors}
+
+    def offset(self, frame: pd.DataFrame, offsets: Iterable[Factor]) -> Array:
+        """The sum of some offsets."""
+        return sum(self.values(frame, offsets).values(), np.broadcast_to(0.0, len(frame)))
+
+    def observations(self, frame: pd.DataFrame) -> Observations:
+        """Everything that a fit needs from complete rows."""
+        values, offset = self.values(frame, self.formula.factors), self.offset(frame, self.formula.offsets)
+        return Observations(values, self.response.encode(frame), weights_of(frame), offset)
+
+
+def weights_of(frame: pd.DataFrame) -> Array:
+    return frame[WEIGHTS].to_numpy() if WEIGHTS in frame else np.broadcast_to(1.0, len(frame))
+
+
+def complete_rows(frame: pd.DataFrame, columns: Iterable[str]) -> Array:
+    """Whether each row has a value in all of these columns."""
+    complete = np.ones(len(frame), bool)
+    for name in columns:
+        complete &= ~is_missing(frame[name])
+    return complete
+
+
+def is_missing(column: pd.Series) -> Array:
+    if column.dtype.kind == "f":  # Arrow and masked floats keep NaN apart from null.
+        return np.isnan(
+            np.asarray(column) if column.dtype == float else column.to_numpy(float, na_value=np.nan)
+        )
+    return np.asarray(pd.isna(column.array))
+
+
+def row_vector(vector: Any, data: pd.DataFrame, name: str) -> Any:
+    """Values for the data's rows: a Series matched by its index, or anything else by position."""
+    if isinstance(vector, pd.Series) and not vector.index.equals(data.index):
+        if not (vector.index.is_unique and data.index.isin(vector.index).all()):
+            raise SSANOVAError(
+                f"The index of {name} does not match the data's. Pass .to_numpy() to go by position."
+            )
+        vector = vector.reindex(data.index)
+    if not _is_vector(vector, len(data)):
+        raise SSANOVAError(
+            f"Expected {name} to have one value for each of {len(data):,} rows: {vector!r:.60}."
+        )
+    return pd.Series(vector).array
+
+
+def _is_vector(value: Any, length: int) -> bool:
+    if isinstance(value, list | tuple):
+        return len(value) == length
+    return getattr(value, "shape", None) == (length,)
+
+
+def _column(data: pd.DataFrame, name: str) -> Any:
+    matches = [position for position, label in enumerate(data.columns.tolist()) if str(label) == name]
+    if len(matches) > 1:
+        raise SSANOVAError(f"The data have {len(matches)} columns named {name!r}.")
+    if matches:
+        return data[data.columns[matches[0]]].array
+    if name in data.index.names:
+        return data.index.get_level_values(name).array
+    error = unknown_name("column", name, data.columns)
+    raise SSANOVAError(f"The data lack the column {listing([name])}, which the model needs. {error}")

@@ -1,0 +1,1 @@
+"""What a fit says: predictions, intervals, tests, differences and projections."""

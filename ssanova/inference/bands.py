@@ -1,0 +1,47 @@
+"""Critical values for intervals, pointwise and simultaneous."""
+
+from numbers import Real
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.special import ndtri
+
+from ssanova.support.arrays import Array, chunks
+from ssanova.support.errors import SSANOVAError
+
+MAX_SIMULTANEOUS = 50_000
+_DRAWS = 10_000
+
+
+def pointwise_critical(alpha: float) -> float:
+    if not isinstance(alpha, Real) or not 0 < alpha < 1:
+        raise SSANOVAError(
+            f"alpha must lie between 0 and 1, as 0.05 does for 95% intervals, but is {alpha!r}."
+        )
+    return float(-ndtri(alpha / 2))
+
+
+def simultaneous_critical(dense: Array, sparse: csr_array, own: Array, alpha: float, seed: int) -> float:
+    """The 1 − alpha quantile of the largest standardised error, by simulation.
+
+    Row i's error is its rows of `dense` and `sparse` times white noise, plus independent noise of variance `own`.
+    """
+    variance = np.square(dense).sum(axis=1) + sparse.power(2).sum(axis=1) + own
+    weights = np.divide(1, np.sqrt(variance), out=np.zeros_like(variance), where=variance > 0)[:, None]
+    dense, sparse = dense * weights, csr_array(sparse[:, np.unique(sparse.indices)].multiply(weights))
+    # A smooth curve has few effective directions, and only those need simulating.
+    values, vectors = np.linalg.eigh(dense.T @ dense)
+    dense = (dense @ vectors[:, values > 1e-6]).astype(np.float32)
+    noisy = np.flatnonzero(own > 1e-3 * variance)
+    generator, largest = np.random.default_rng(seed), []
+    for part in chunks(_DRAWS, max(50, 2_000_000 // len(dense))):
+
+        def noise(rows: int, count: int = part.stop - part.start) -> Array:
+            return generator.standard_normal((rows, count), np.float32)
+
+        errors = dense @ noise(dense.shape[1])
+        if sparse.nnz:
+            errors += sparse @ noise(sparse.shape[1])
+        errors[noisy] += np.sqrt(own[noisy, None]) * weights[noisy] * noise(len(noisy))
+        largest.append(np.abs(errors).max(axis=0))
+    return max(float(np.quantile(np.concatenate(largest), 1 - alpha)), pointwise_critical(alpha))

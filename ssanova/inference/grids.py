@@ -1,0 +1,160 @@
+"""Default grids for a term, and predictions that average over the variables a grid leaves out."""
+
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ssanova.formula.coders import LevelCoder, NumberCoder
+from ssanova.formula.columns import as_numbers, from_numbers, kind_of, observed_levels
+from ssanova.formula.objects import ObjectCoder
+from ssanova.formula.reader import complete_rows
+from ssanova.formula.terms import Factor
+from ssanova.inference.fitted import CONSTANT, Fitted
+from ssanova.inference.locations import Locations
+from ssanova.inference.prediction import Prediction
+from ssanova.solver.families import Gaussian
+from ssanova.support.errors import SSANOVAError, listing, unknown_name
+
+CURVE_POINTS = 200
+_POINTS_BY_DIMENSION = (CURVE_POINTS, 50, 15, 7)
+_FEW_LEVELS = 30
+
+
+def check_variable(fitted: Fitted, name: Any) -> None:
+    """Refuse a name that is not one of the predictors' columns."""
+    if name not in (columns := fitted.reader.columns(fitted.reader.predictors)):
+        raise unknown_name("variable", name, columns)
+
+
+def is_discrete(fitted: Fitted, name: str) -> bool:
+    """Whether a column is best shown level by level."""
+    column, reader = fitted.dataset.frame[name], fitted.reader
+    coders = [reader.coders[factor] for factor in reader.predictors if name in reader.columns([factor])]
+    if kind_of(column) == "label" or any(isinstance(coder, ObjectCoder) for coder in coders):
+        return True
+    factors = [coder for coder in coders if isinstance(coder, LevelCoder)]
+    if any(coder.expression.is_column for coder in factors):
+        return True
+    return kind_of(column) == "number" and column.nunique() <= (_FEW_LEVELS if factors else 2)
+
+
+def curve_points(fitted: Fitted, name: str) -> int:
+    """Enough points to draw the fastest oscillation along a column."""
+    uses = [zip(tensor.product.keys, tensor.used, strict=True) for tensor in fitted.design.tensors]
+    splines = [f for f, kind in fitted.structure.domains.kinds.items() if kind in ("cubic", "linear")]
+    along = [factor for factor in splines if name in fitted.reader.columns([factor])]
+    return max([CURVE_POINTS] + [3 * used for pairs in uses for key, used in pairs if key in along])
+
+
+def variable_grid(fitted: Fitted, name: str, count: int, column: pd.Series | None = None) -> pd.Series:
+    """A column's levels, or `count` even steps across its range, with more where a long tail crowds the rest."""
+    column = (fitted.dataset.frame[name] if column is None else column).dropna()
+    if is_discrete(fitted, name):
+        levels = observed_levels(column)
+        categorical = isinstance(column.dtype, pd.CategoricalDtype)
+        return pd.Series(levels, name=name, dtype=column.dtype if categorical else None)
+    numbers = as_numbers(column, name)
+    steps = np.linspace(numbers.min(), numbers.max(), count)
+    if np.ptp(np.quantile(numbers, [0.05, 0.95])) < 0.2 * np.ptp(numbers):
+        steps = np.union1d(
+            steps[::2], np.append(np.quantile(numbers, np.linspace(0, 1, count // 2)), steps[-1])
+        )
+    return pd.Series(from_numbers(steps, column), name=name)
+
+
+def crossed(pieces: Sequence[pd.DataFrame | pd.Series]) -> pd.DataFrame:
+    """Every combination of the pieces' rows; the last piece varies fastest."""
+    return reduce(lambda left, right: left.merge(right, how="cross"), map(pd.DataFrame, pieces))
+
+
+def term_grid(fitted: Fitted, component: int) -> pd.DataFrame:
+    """A grid over the columns of one component."""
+    reader, frame = fitted.reader, fitted.dataset.frame
+    factors = fitted.factors([component]) + fitted.offsets([component])
+    if not factors:
+        return pd.DataFrame(index=range(1))
+    ids = reader.columns([f for f in factors if f.random or isinstance(reader.coders[f], ObjectCoder)])
+    composite = [factor for factor in factors if _is_composite(fitted, factor)]
+    names = reader.columns(factors)
+    single = [name for name in names if name not in ids and name not in reader.columns(composite)]
+    continuous = [name for name in single if not is_discrete(fitted, name)]
+    count = _POINTS_BY_DIMENSION[min(len(continuous) + len(composite) + bool(ids), 4) - 1]
+    if len(continuous) == 1 and count == CURVE_POINTS:
+        count = curve_points(fitted, continuous[0])
+    pieces: list[Any] = [frame[ids].drop_duplicates()] if ids else []
+    pieces += [variable_grid(fitted, name, count) for name in single]
+    if composite:
+        pieces.append(_rows_along(fitted, composite, count))
+    grid = crossed(sorted(pieces, key=lambda piece: names.index(pd.DataFrame(piece).columns[0])))
+    return grid[names + [name for name in grid if name not in names]]
+
+
+def _is_composite(fitted: Fitted, factor: Factor) -> bool:
+    """Whether it is one number computed from several columns, as in s(weight / height**2)."""
+    coder = fitted.reader.coders[factor]
+    return isinstance(coder, NumberCoder) and len(coder.names) == 1 and len(coder.columns) > 1
+
+
+def _rows_along(fitted: Fitted, factors: list[Factor], count: int) -> pd.DataFrame:
+    """Fitted rows that spread over the first factor's values, with a column for each factor."""
+    frame, columns = fitted.dataset.frame, fitted.reader.columns(factors)
+    rows = frame.loc[complete_rows(frame, columns), columns]
+    values = fitted.reader.values(rows, factors)
+    order = np.argsort(values[factors[0]])
+    ordered = values[factors[0]][order]
+    chosen = order[np.unique(np.searchsorted(ordered, np.linspace(ordered[0], ordered[-1], count)))]
+    coders: Any = fitted.reader.coders
+    return rows.iloc[chosen].assign(**{coders[factor].names[0]: values[factor][chosen] for factor in factors})
+
+
+def effect_table(fitted: Fitted, component: int, alpha: float, simultaneous: bool) -> pd.DataFrame:
+    """One component on its grid."""
+    grid = term_grid(fitted, component)
+    locations = Locations(fitted, grid, fitted.factors([component]), fitted.offsets([component]))
+    prediction = Prediction(locations, [component], fitted.averaged_posterior, Gaussian())
+    return pd.concat([grid, prediction.summary_frame(alpha, simultaneous)], axis=1)
+
+
+def given_factors(fitted: Fitted, components: Sequence[int], columns: Sequence[str]) -> list[Factor]:
+    """The factors of these terms that the columns determine. The others will be averaged over."""
+    given = []
+    for factor in fitted.factors(components):
+        needed = fitted.reader.columns([factor])
+        lacking = [name for name in needed if name not in columns]
+        if 0 < len(lacking) < len(needed):
+            raise SSANOVAError(f"{factor.label} also depends on {listing(lacking)}. Give a value with at=.")
+        given += [] if lacking else [factor]
+    return given
+
+
+def averaged_prediction(fitted: Fitted, grid: pd.DataFrame) -> Prediction:
+    """The mean response on a grid, with the other variables averaged out on the link scale.
+
+    Random terms and offsets count only if the grid has their columns.
+    """
+
+    def known(factors: Sequence[Factor]) -> bool:
+        return set(fitted.reader.columns(factors)) <= set(grid.columns)
+
+    terms = [c for c, term in enumerate(fitted.formula.terms) if known([f for f in term.factors if f.random])]
+    factors, offsets = (
+        given_factors(fitted, terms, list(grid)),
+        [f for f in fitted.formula.offsets if known([f])],
+    )
+    locations = Locations(fitted, grid, factors, offsets)
+    locations.warn_of_extrapolation()
+    return Prediction(locations, [CONSTANT, *terms], fitted.averaged_posterior, fitted.family)
+
+
+def check_settings(fitted: Fitted, at: Any, taken: Sequence[Any]) -> dict[str, Any]:
+    """`at` as a dict of the model's variables."""
+    if at is not None and not isinstance(at, Mapping):
+        raise SSANOVAError(f'at= maps variables to values, as in {{"age": 60}}, but is {at!r:.60}.')
+    for name in at or {}:
+        check_variable(fitted, name)
+        if name in taken:
+            raise SSANOVAError(f"at= cannot set {name!r}, which already varies.")
+    return dict(at or {})

@@ -1,0 +1,114 @@
+"""The rows at which a fit is evaluated: new data, the fitted data or a grid."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from ssanova.formula.coders import NumberCoder
+from ssanova.formula.columns import from_numbers
+from ssanova.formula.reader import complete_rows
+from ssanova.formula.terms import Factor
+from ssanova.inference.fitted import Fitted
+from ssanova.inference.functional import Points
+from ssanova.solver.sample import even_chunks, take_values
+from ssanova.support.arrays import Array
+from ssanova.support.errors import warn
+from ssanova.support.frames import as_pandas
+from ssanova.support.threads import parallel_map
+
+Result = TypeVar("Result")
+_ROWS_TO_EXPAND = 400
+
+
+class Locations:
+    """A frame in the model's own columns, read for some factors and offsets.
+
+    A row is `present` if it has all that they need, or if a covariate model can stand in for the rest.
+    """
+
+    def __init__(
+        self, fitted: Fitted, frame: pd.DataFrame, factors: Sequence[Factor], offsets: Sequence[Factor]
+    ) -> None:
+        self.fitted, self.index, self.factors, self.offsets = fitted, frame.index, factors, offsets
+        self.needed = fitted.reader.columns([*factors, *offsets])
+        modelled = [] if fitted.covariates is None else fitted.covariates.names
+        self.present = complete_rows(frame, [name for name in self.needed if name not in modelled])
+        self.frame = frame if self.present.all() else frame[self.present]
+        self.averages = not complete_rows(
+            self.frame, [name for name in self.needed if name in modelled]
+        ).all()
+        self._points = None if self.averages or self.frame.shape[0] == 0 else self._read(self.frame)
+
+    @classmethod
+    def of(cls, fitted: Fitted, new: Any, components: Sequence[int]) -> "Locations":
+        """The rows of a user's table, or the fitted rows for None."""
+        factors, offsets = fitted.factors(components), fitted.offsets(components)
+        if new is None:
+            return cls(fitted, fitted.dataset.frame, factors, offsets)
+        table = as_pandas(new, "the new data")
+        helpful = [] if fitted.covariates is None else [n for n in fitted.covariates.names if n in table]
+        locations = cls(fitted, fitted.reader.select(table, [*factors, *offsets], helpful), factors, offsets)
+        locations.warn_of_extrapolation()
+        return locations
+
+    def _read(self, frame: pd.DataFrame) -> Points:
+        return Points(
+            self.fitted.reader.values(frame, self.factors), self.fitted.reader.offset(frame, self.offsets)
+        )
+
+    def map(self, function: Callable[[Points], Result], size: int) -> Iterator[Result]:
+        """A function of each chunk of the present rows."""
+        if self.averages:
+            return (function(self._expanded(rows)) for rows in even_chunks(len(self.frame), _ROWS_TO_EXPAND))
+        if self._points is None:
+            return iter(())
+        values, offset, _ = self._points
+        pieces = [Points(take_values(values, rows), offset[rows]) for rows in even_chunks(len(offset), size)]
+        return parallel_map(function, pieces)
+
+    def _expanded(self, rows: slice) -> Points:
+        assert self.fitted.covariates is not None
+        expanded, averaging = self.fitted.covariates.expand(self.frame.iloc[rows], self.needed)
+        return self._read(expanded)._replace(mixing=averaging)
+
+    def collect(self, pieces: Iterator[Array], width: int) -> Array:
+        """Join (width, rows) pieces, with NaN for the rows that are not present."""
+        joined, start = np.empty((width, len(self.frame))), 0
+        for piece in pieces:
+            joined[:, start : start + piece.shape[1]] = piece
+            start += piece.shape[1]
+        if self.present.all():
+            return joined
+        whole = np.full((width, len(self.index)), np.nan)
+        whole[:, self.present] = joined
+        return whole
+
+    def warn_of_extrapolation(self) -> None:
+        """One warning for all the smoothed variables that pass the range of the fitted data."""
+        domains, reports = self.fitted.structure.domains, []
+        for factor in self.factors:
+            coder = self.fitted.reader.coders[factor]
+            closed = domains.kinds[factor] == "sphere" or "period" in domains.options[factor]
+            if not factor.smooth or not isinstance(coder, NumberCoder) or closed:
+                continue
+            known = self.frame[complete_rows(self.frame, coder.columns)] if self.averages else self.frame
+            if len(known) == 0:
+                continue
+            values = coder.encode(known) if self._points is None else self._points.values[factor]
+            columns = values.reshape(len(values), -1).T
+            for name, column, data in zip(coder.names, columns, domains.distributions[factor], strict=True):
+                low, high = ends = data.edges[[0, -1]]
+                slack = 1e-9 * (high - low)
+                if count := np.count_nonzero((column < low - slack) | (column > high + slack)):
+                    reports.append(
+                        f"{name!r} is outside {self._range(name, ends)} in {count:,} of the new rows"
+                    )
+        if reports:
+            warn(f"Extrapolating beyond the fitted data: {'; '.join(reports)}.")
+
+    def _range(self, name: str, ends: Array) -> str:
+        frame = self.fitted.dataset.frame
+        shown = from_numbers(ends, frame[name]) if name in frame else ends
+        return " to ".join(f"{end:.6g}" if isinstance(end, float) else str(end) for end in shown)

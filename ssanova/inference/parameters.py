@@ -1,0 +1,102 @@
+"""The unpenalised terms' coefficients, in statsmodels' coding.
+
+The solver uses centred columns with the same span. Both codings are evaluated at a few probe points, which
+gives the linear map between them.
+"""
+
+import itertools
+from collections.abc import Iterator
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
+
+from ssanova.basis.rows import DenseRows
+from ssanova.basis.tensor import Tensor
+from ssanova.formula.coders import LevelCoder
+from ssanova.formula.terms import Factor
+from ssanova.inference.fitted import CONSTANT, Fitted
+from ssanova.solver.sample import Values
+from ssanova.support.arrays import Array
+from ssanova.support.errors import SSANOVAError
+
+
+def parameter_estimates(fitted: Fitted) -> tuple[pd.Series, pd.DataFrame]:
+    """The coefficients and their covariance."""
+    tensors = fitted.design.tensors[: len(fitted.structure.pieces)]
+    count = sum(tensor.size for tensor in tensors)
+    probes = _probes(fitted, tensors)
+    names, columns = [], []
+    for coding in _codings(fitted):
+        coded = [_coded(fitted, factor, full, probes[factor]) for factor, full in coding.items()]
+        labels = itertools.product(*(labels for labels, _ in reversed(coded)))
+        names += [":".join(reversed(combination)) or "Intercept" for combination in labels]
+        columns.append(reduce(_row_products, (matrix for _, matrix in coded), np.ones((count, 1))))
+    to_solver = np.linalg.solve(DenseRows(tensors).rows(probes, count), np.hstack(columns))
+    to_user = np.linalg.inv(to_solver)
+    covariance = fitted.scale * to_user @ fitted.posterior.covariance[:count, :count] @ to_user.T
+    return pd.Series(to_user @ fitted.coefficients[0][:count], names), pd.DataFrame(covariance, names, names)
+
+
+def _row_products(first: Array, second: Array) -> Array:
+    return (second[:, :, None] * first[:, None]).reshape(len(first), -1)
+
+
+def _codings(fitted: Fitted) -> Iterator[dict[Factor, bool]]:
+    """For each block of columns, its factors and whether each has an indicator for every level.
+
+    A term's piece and the same piece times a factor's contrasts merge into all that factor's indicators.
+    """
+    for term, pieces in itertools.groupby(fitted.structure.pieces.items(), key=lambda item: item[1]):
+        blocks: list[dict[Factor, bool]] = []
+        for piece, _ in pieces:
+            blocks.append(dict.fromkeys(piece.numbers | piece.categories, False))
+        while merge := next((pair for pair in itertools.permutations(blocks, 2) if _one_more(*pair)), None):
+            smaller, larger = merge
+            larger[next(iter(larger.keys() - smaller.keys()))] = True
+            blocks.remove(smaller)
+        order = () if term == CONSTANT else fitted.formula.terms[term].factors
+        yield from ({factor: block[factor] for factor in order if factor in block} for block in blocks)
+
+
+def _one_more(smaller: dict[Factor, bool], larger: dict[Factor, bool]) -> bool:
+    extra = larger.items() - smaller.items()
+    return len(larger) == len(smaller) + 1 and len(extra) == 1 and not next(iter(extra))[1]
+
+
+def _coded(fitted: Fitted, factor: Factor, full: bool, values: Array) -> tuple[list[str], Array]:
+    coder: Any = fitted.reader.coders[factor]
+    if not isinstance(coder, LevelCoder):
+        return coder.names, values
+    contrasts, levels = coder.contrasts or TreatmentContrasts(), coder.levels.tolist()
+    try:
+        contrasts = contrasts() if isinstance(contrasts, type) else contrasts
+        contrasts = contrasts if isinstance(contrasts, Contrasts) else CustomContrasts(contrasts)
+        matrix = np.asarray(contrasts.get_coding_matrix(levels, reduced_rank=not full), float)
+        fields = contrasts.get_coding_column_names(levels, reduced_rank=not full)
+    except (ValueError, TypeError) as error:
+        raise SSANOVAError(f"Cannot apply the contrasts of {factor.label}: {error}") from None
+    if matrix.shape != (len(levels), len(levels) - (not full)):
+        raise SSANOVAError(f"The contrasts of {factor.label} need {len(levels)} rows and one column fewer.")
+    template = contrasts.get_factor_format(levels, reduced_rank=not full)
+    return [template.format(name=factor.label, field=field) for field in fields], matrix[values]
+
+
+def _probes(fitted: Fitted, tensors: list[Tensor]) -> Values:
+    """One point for each column: its own factors each take one step from a base point."""
+    steps: dict[Any, Array] = {}
+    for tensor in tensors:
+        for factor, marginal in zip(tensor.product.keys, tensor.marginals, strict=True):
+            steps[factor] = np.arange(marginal.free + 1)
+            if data := fitted.structure.domains.distributions.get(factor):
+                mean, spread = np.array([[d.mean, d.root_mean_square(d.mean) or 1] for d in data]).T
+                # Irrational steps keep every probe away from zero, which would hide a product.
+                steps[factor] = mean + spread * (np.eye(len(data) + 1)[:, 1:] * np.sqrt(2) + 1 / np.e)
+    taken: dict[Any, list[Array]] = {factor: [] for factor in steps}
+    for tensor in tensors:
+        own = dict(zip(tensor.product.keys, tensor.index + 1, strict=True))
+        for factor, positions in taken.items():
+            positions.append(own.get(factor, np.zeros(tensor.size, np.intp)))
+    return {factor: steps[factor][np.concatenate(positions)] for factor, positions in taken.items()}

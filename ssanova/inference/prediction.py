@@ -1,0 +1,192 @@
+"""Predictions with their intervals, and the components of a fit."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+from scipy.sparse import csr_array
+
+from ssanova.formula.columns import as_numbers
+from ssanova.formula.reader import WEIGHTS, weights_of
+from ssanova.inference.bands import MAX_SIMULTANEOUS, pointwise_critical, simultaneous_critical
+from ssanova.inference.fitted import Fitted
+from ssanova.inference.functional import Functional, Points
+from ssanova.inference.locations import Locations
+from ssanova.solver.families import Family, Gaussian
+from ssanova.solver.posterior import Posterior
+from ssanova.support.arrays import Array
+from ssanova.support.errors import SSANOVAError, check_choice
+from ssanova.support.frames import as_pandas
+from ssanova.support.threads import single_threaded_blas
+
+
+class Prediction:
+    """Estimates with Bayesian confidence intervals, from `get_prediction`.
+
+    Attributes
+    ----------
+    predicted_mean, se_mean : pandas.Series
+        The estimates and their standard errors.
+    linear : ndarray
+        The estimates on the link scale.
+    """
+
+    def __init__(
+        self,
+        locations: Locations,
+        components: Sequence[int],
+        posterior: Posterior | None,
+        family: Family,
+        noise: Array | float | None = None,
+    ) -> None:
+        """`family` gives the scale to report on. `noise` is a new response's variance, if it has an interval."""
+        self._locations, self._components, self._family, self._noise = locations, components, family, noise
+        self._posterior = posterior
+        functional = self._functional(sparse=not locations.averages)
+
+        def moments(points: Points) -> Array:
+            rows = functional.rows(points)
+            linear, spread, points = self._averaged(functional.mean(rows) + points.offset, points)
+            if posterior is None:
+                return linear[None]
+            return np.array([linear, np.sqrt(functional.variance(points, rows)), spread])
+
+        pieces = locations.map(moments, functional.builder.chunk_size)
+        self.linear, *self._uncertainty = locations.collect(pieces, 1 if posterior is None else 3)
+
+    def _functional(self, sparse: bool) -> Functional:
+        locations = self._locations
+        return Functional(locations.fitted, self._components, self._posterior, len(locations.frame), sparse)
+
+    def _averaged(self, linear: Array, points: Points) -> tuple[Array, Array, Points]:
+        """The link of the mean over each row's nodes, the variance over them, and the link's linearisation."""
+        if points.mixing is None:
+            return linear, np.zeros(len(linear)), points
+        family, mixing = self._family, points.mixing
+        mean = mixing @ family.mean(linear)
+        if not isinstance(family, Gaussian):
+            mean = np.clip(mean, 1e-15, 1 - 1e-15)
+        averaged, nodes = family.link(mean), np.diff(mixing.indptr)
+        slopes = mixing.data * family.mean_slope(linear) / np.repeat(family.mean_slope(averaged), nodes)
+        spread = np.abs(mixing) @ (linear - np.repeat(averaged, nodes)) ** 2
+        return averaged, spread, points._replace(mixing=csr_array((slopes, mixing.indices, mixing.indptr)))
+
+    @property
+    def predicted_mean(self) -> pd.Series:
+        return pd.Series(self._family.mean(self.linear), self._locations.index, name="mean", copy=False)
+
+    @property
+    def se_mean(self) -> pd.Series:
+        se = self._uncertainty[0] * self._family.mean_slope(self.linear)
+        return pd.Series(se, self._locations.index, name="mean_se", copy=False)
+
+    def summary_frame(
+        self, alpha: float = 0.05, simultaneous: bool = False, *, seed: int = 0
+    ) -> pd.DataFrame:
+        """The estimates and intervals as a table.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the level of the intervals.
+        simultaneous : bool
+            Make the `mean_ci` intervals cover at all rows at once, for at most 50,000 rows.
+        seed : int
+            Seeds the simulation that simultaneous intervals need.
+
+        Returns
+        -------
+        DataFrame
+            `mean`, `mean_se`, `mean_ci_lower` and `mean_ci_upper`. A whole Gaussian model also has
+            `obs_ci_lower` and `obs_ci_upper`, which are pointwise intervals for a new response.
+        """
+        pointwise, (se, spread) = pointwise_critical(alpha), self._uncertainty
+        reach = se * (self._simultaneous(alpha, seed) if simultaneous else pointwise)
+        columns = {
+            "mean": self._family.mean(self.linear),
+            "mean_se": se * self._family.mean_slope(self.linear),
+            "mean_ci_lower": self._family.mean(self.linear - reach),
+            "mean_ci_upper": self._family.mean(self.linear + reach),
+        }
+        if self._noise is not None:
+            reach = pointwise * np.sqrt(se**2 + spread + self._noise)
+            columns |= {"obs_ci_lower": self.linear - reach, "obs_ci_upper": self.linear + reach}
+        return pd.DataFrame(
+            np.array(list(columns.values())).T, self._locations.index, list(columns), copy=False
+        )
+
+    @single_threaded_blas()
+    def _simultaneous(self, alpha: float, seed: int) -> float:
+        locations, functional = self._locations, self._functional(sparse=False)
+        if (count := locations.present.sum()) > MAX_SIMULTANEOUS:
+            raise SSANOVAError(f"A simultaneous band has {count:,} rows; the limit is {MAX_SIMULTANEOUS:,}.")
+
+        def roots(points: Points) -> tuple[Any, ...]:
+            points = self._averaged(functional.mean(functional.rows(points)) + points.offset, points)[2]
+            return *functional.roots(points), functional.unexplained(points) / locations.fitted.scale
+
+        if count == 0:
+            return np.nan
+        dense, sparse, own = zip(*locations.map(roots, functional.builder.chunk_size), strict=True)
+        stacked = scipy.sparse.vstack(sparse, format="csr")
+        return simultaneous_critical(np.vstack(dense), stacked, np.concatenate(own), alpha, seed)
+
+    def __repr__(self) -> str:
+        return repr(self.summary_frame())
+
+    def _repr_html_(self) -> str:
+        return self.summary_frame()._repr_html_()
+
+
+def predict(
+    fitted: Fitted, new: Any, terms: Any, which: str | None, posterior: Posterior | None
+) -> Prediction:
+    """A prediction at a user's rows. Without a `posterior` it has only `predicted_mean`."""
+    check_choice("which", which, (None, "mean", "linear"))
+    components = fitted.find(terms)
+    on_mean = which == "mean" or (which is None and terms is None)
+    new = None if new is None else as_pandas(new, "the new data")
+    noise = None
+    if (
+        posterior is not None
+        and isinstance(fitted.family, Gaussian)
+        and len(components) == len(fitted.labels)
+    ):
+        noise = fitted.scale / _new_weights(fitted, new)
+    family = fitted.family if on_mean else Gaussian()
+    return Prediction(Locations.of(fitted, new, components), components, posterior, family, noise)
+
+
+def _new_weights(fitted: Fitted, new: pd.DataFrame | None) -> Array | float:
+    """The precision of new responses: from the weights' column if there is one, else the fitted rows' mean."""
+    frame, name = fitted.dataset.frame, fitted.dataset.weights_column
+    if new is None or WEIGHTS not in frame:
+        return weights_of(frame) if new is None else 1.0
+    if name is None or name not in new:
+        return float(weights_of(frame).mean())
+    weights = as_numbers(new[name], name)
+    return np.where(weights > 0, weights, np.nan)
+
+
+def component_table(fitted: Fitted, new: Any) -> pd.DataFrame:
+    """A column for each component."""
+    components = list(fitted.labels)
+    locations = Locations.of(fitted, new, components)
+    count = 1 + len(fitted.formula.terms)
+    functionals = [
+        Functional(fitted, [c], None, len(locations.frame), sparse=True) for c in components[:count]
+    ]
+
+    def columns(points: Points) -> Array:
+        table = np.array([functional.mean(functional.rows(points)) for functional in functionals])
+        return table if points.mixing is None else table @ points.mixing.T
+
+    size = min(functional.builder.chunk_size for functional in functionals)
+    terms = locations.collect(locations.map(columns, size), count)
+    table = pd.DataFrame(terms.T, locations.index, list(fitted.labels.values())[:count], copy=False)
+    for offset in fitted.formula.offsets:
+        values = [fitted.reader.offset(locations.frame, [offset])[None]] if len(locations.frame) else []
+        table[offset.label] = locations.collect(iter(values), 1)[0]
+    return table

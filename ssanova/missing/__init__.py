@@ -1,0 +1,1 @@
+"""Quadrature penalised likelihood (QPLE) for partly missing covariates."""

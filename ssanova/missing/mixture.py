@@ -1,0 +1,145 @@
+"""The likelihood of subjects whose covariates are a mixture over nodes.
+
+Subject i has nodes j with prior weights π_ij, and likelihood Σ_j π_ij·p(y_i | η_ij). The posterior weights
+are w_ij ∝ π_ij·p(y_i | η_ij). The unit, for tuning and for the information, is the subject.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse
+from scipy.sparse import csr_array
+from scipy.special import expit
+
+from ssanova.solver.families import Family
+from ssanova.solver.likelihood import Derivatives, Likelihood
+from ssanova.solver.sample import Observations, even_chunks, take_values
+from ssanova.support.arrays import Array
+
+_EM_STEPS = 3  # Far from the solution, the observed information is no guide.
+_LEAST_INFORMATION = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class NodeObservations(Observations):
+    """`values` and `offset` have a row for each node, the rest for each subject.
+
+    `bounds` gives each subject's first node, and the end of the last, among all the nodes of the fit.
+    """
+
+    bounds: Array
+
+    @property
+    def nodes(self) -> slice:
+        return slice(self.bounds[0], self.bounds[-1])
+
+    def split(self, size: int) -> list[Self]:
+        pieces = []
+        for subjects in even_chunks(
+            len(self.response), max(1, size * len(self.response) // len(self.offset))
+        ):
+            bounds = self.bounds[subjects.start : subjects.stop + 1]
+            nodes = slice(bounds[0] - self.bounds[0], bounds[-1] - self.bounds[0])
+            values, weights = take_values(self.values, nodes), self.weights[subjects]
+            pieces.append(type(self)(values, self.response[subjects], weights, self.offset[nodes], bounds))
+        return pieces
+
+
+class Segments:
+    """Operations on the nodes of each subject."""
+
+    def __init__(self, bounds: Array) -> None:
+        self.bounds, self.sizes = bounds - bounds[0], np.diff(bounds)
+
+    def sum(self, values: Array) -> Array:
+        return np.add.reduceat(values, self.bounds[:-1])
+
+    def spread(self, values: Array) -> Array:
+        return np.repeat(values, self.sizes)
+
+    def normalised(self, logs: Array) -> tuple[Array, Array]:
+        """Weights in proportion to exp(logs), and the log of each subject's sum."""
+        top = np.maximum.reduceat(logs, self.bounds[:-1])
+        weights = np.exp(logs - self.spread(top))
+        totals = self.sum(weights)
+        return weights / self.spread(totals), top + np.log(totals)
+
+    def matrix(self, values: Array) -> csr_array:
+        """The (subjects, nodes) matrix that sums with these weights."""
+        return csr_array((values, np.arange(len(values)), self.bounds), shape=(len(self.sizes), len(values)))
+
+
+class Mixture(Likelihood):
+    """`reweigh` is the covariate model's EM step: it takes posterior weights and returns prior ones."""
+
+    def __init__(self, family: Family, prior: Array, reweigh: Callable[[Array], Array]) -> None:
+        self.family, self.prior, self.reweigh = family, prior, reweigh
+        self.posterior, self.scale, self.steps = prior.copy(), np.inf, 0
+
+    @property
+    def quadratic(self) -> bool:
+        return False
+
+    def start(self, chunk: Any, average: float, offset: Array) -> Array:
+        return self.family.start(np.zeros(len(offset)), average, offset)
+
+    def update(self, scale: float) -> bool:
+        self.prior, self.scale, self.steps = self.reweigh(self.posterior), scale, self.steps + 1
+        return True
+
+
+class BernoulliMixture(Mixture):
+    """A subject is one Bernoulli trial, whose chance is the average over its nodes.
+
+    Its unit's linear predictor is the logit of that chance, so the curvature is Fisher's information.
+    """
+
+    def derivatives(self, chunk: NodeObservations, eta: Array) -> Derivatives:
+        segments, prior = Segments(chunk.bounds), self.prior[chunk.nodes]
+        eta = np.clip(eta, -200, 200)
+        failing = expit(-eta)
+        successes, failures = prior * expit(eta), prior * failing
+        success, failure = segments.sum(successes), segments.sum(failures)
+        observed = np.where(segments.spread(chunk.response) > 0, successes, failures)
+        self.posterior[chunk.nodes] = observed / segments.spread(
+            np.where(chunk.response > 0, success, failure)
+        )
+        slopes = successes * failing / segments.spread(success * failure)
+        units = super().derivatives(chunk, np.log(success / failure))
+        gradient = slopes * segments.spread(units.gradient)
+        return units._replace(gradient=gradient, noise=gradient, mixing=segments.matrix(slopes))
+
+
+class GaussianMixture(Mixture):
+    """The curvature is the observed information: that of complete data, less the variance of the score.
+
+    If `floored`, a subject keeps a share of its information about its own level, as a random effect needs.
+    """
+
+    indefinite = True
+    floored = False
+
+    def derivatives(self, chunk: NodeObservations, eta: Array) -> Derivatives:
+        segments = Segments(chunk.bounds)
+        precision, residual = segments.spread(chunk.weights), segments.spread(chunk.response) - eta
+        score = precision * residual
+        with np.errstate(divide="ignore"):
+            logs = np.log(self.prior[chunk.nodes]) - score * residual / (2 * self.scale)
+        posterior, log_likelihood = segments.normalised(logs)
+        self.posterior[chunk.nodes], gradient = posterior, posterior * score
+        misfit = float(gradient @ residual)
+        if self.steps < _EM_STEPS:
+            deviance = -2 * self.scale * log_likelihood.sum() if self.steps else misfit
+            return Derivatives(deviance, misfit, gradient, posterior * precision, eta, gradient)
+        lost = (segments.sizes > 1) / self.scale
+        if self.floored:
+            variance = segments.sum(gradient * score) - segments.sum(gradient) ** 2
+            lost = np.minimum(lost, (1 - _LEAST_INFORMATION) * chunk.weights / np.maximum(variance, 1e-300))
+        weights = np.append(posterior * precision - segments.spread(lost) * gradient * score, lost[lost > 0])
+        stacked = [scipy.sparse.eye_array(len(eta), format="csr"), segments.matrix(gradient)[lost > 0]]
+        mixing = scipy.sparse.vstack(stacked, format="csr")
+        return Derivatives(
+            -2 * self.scale * log_likelihood.sum(), misfit, gradient, weights, eta, gradient, mixing
+        )

@@ -1,0 +1,1 @@
+"""Summaries and plots. statsmodels and matplotlib are imported on first use."""

@@ -1,0 +1,405 @@
+"""The public front of a fit."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr
+
+from ssanova.dependence import DcorTable
+from ssanova.inference.bands import pointwise_critical
+from ssanova.inference.difference import difference_table
+from ssanova.inference.fitted import Fitted
+from ssanova.inference.grids import effect_table
+from ssanova.inference.parameters import parameter_estimates
+from ssanova.inference.prediction import Prediction, component_table, predict
+from ssanova.inference.projection import Projection, project
+from ssanova.inference.residuals import Likelihoods, Residuals
+from ssanova.inference.scores import DcorRequest, score_dependence, score_frames
+from ssanova.inference.tables import anova_table, at_level, smoothing_table
+from ssanova.inference.variances import variance_table
+from ssanova.report.difference import Difference
+from ssanova.support.errors import SSANOVAError
+from ssanova.support.threads import single_threaded_blas
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from statsmodels.iolib.summary import Summary
+
+Terms = str | Sequence[str] | None
+
+
+class SSANOVAResults:
+    """A fitted Smoothing Spline ANOVA model, from `ssanova.fit`.
+
+    Attributes
+    ----------
+    terms : list of str
+        The labels of the terms, without the constant "1".
+    nobs : int
+        The number of rows used.
+    edf, df_resid : float
+        The effective degrees of freedom of the fit, and `nobs` less these.
+    scale : float
+        The error variance (Gaussian) or the squared coefficient of variation (gamma); otherwise 1.
+    converged : bool
+        Whether the search converged.
+    dispersion : float or None
+        For the negative binomial, α in the variance μ + α·μ².
+    ar1 : float or None
+        With `ar1=`, the correlation of errors one unit of time apart (a day, for dates).
+    """
+
+    def __init__(self, fitted: Fitted) -> None:
+        self._fitted, self._likelihoods = fitted, Likelihoods(fitted)
+        self._variance_tables: dict[float, pd.DataFrame] = {}
+        self.terms = [term.label for term in fitted.formula.terms]
+        self.nobs, self.edf, self.df_resid = fitted.dataset.counts.used, fitted.edf, fitted.df_resid
+        self.scale, self.converged = float(fitted.scale), fitted.estimate.tuner.converged
+        self.dispersion, self.ar1 = fitted.estimate.settings.dispersion, fitted.estimate.settings.correlation
+        if self.ar1 is not None:
+            self.ar1 = float(np.sign(self.ar1) * abs(self.ar1) ** (1 / fitted.dataset.time_step))
+
+    @cached_property
+    def _parameters(self) -> tuple[pd.Series, pd.DataFrame]:
+        return parameter_estimates(self._fitted)
+
+    @property
+    def params(self) -> pd.Series:
+        """The coefficients of the unpenalised terms, named and coded as in statsmodels."""
+        return self._parameters[0].copy()
+
+    @property
+    def bse(self) -> pd.Series:
+        """The standard errors of `params`."""
+        return pd.Series(np.sqrt(np.diag(self._parameters[1])), self.params.index)
+
+    @property
+    def tvalues(self) -> pd.Series:
+        """`params` over `bse`."""
+        return self.params / self.bse
+
+    @property
+    def pvalues(self) -> pd.Series:
+        """Two-sided p-values of `params`, from the normal distribution."""
+        return 2 * ndtr(-self.tvalues.abs())
+
+    def cov_params(self) -> pd.DataFrame:
+        """The posterior covariance of `params`."""
+        return self._parameters[1].copy()
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Intervals for `params` at level 1 − `alpha`, in the columns 0 and 1."""
+        reach = pointwise_critical(alpha) * self.bse
+        return pd.DataFrame({0: self.params - reach, 1: self.params + reach})
+
+    @cached_property
+    @single_threaded_blas()
+    def _residuals(self) -> Residuals:
+        return Residuals(self._fitted)
+
+    @property
+    def fittedvalues(self) -> pd.Series:
+        """The fitted mean of each row used."""
+        return self._residuals.mean
+
+    @property
+    def resid(self) -> pd.Series:
+        """The response less `fittedvalues`."""
+        return self._residuals.raw
+
+    @property
+    def resid_pearson(self) -> pd.Series:
+        """`resid` over its standard deviation at unit scale."""
+        return self._residuals.pearson
+
+    @property
+    def resid_deviance(self) -> pd.Series:
+        """The signed root of each row's deviance."""
+        return self._residuals.deviance
+
+    @property
+    def deviance(self) -> float:
+        """The deviance; for Gaussian data, the weighted residual sum of squares."""
+        return self._likelihoods.deviance
+
+    @property
+    def llf(self) -> float:
+        """The log-likelihood at the fit, given any random effects."""
+        return self._likelihoods.log_likelihood
+
+    @property
+    def aic(self) -> float:
+        """−2·`llf` + 2·`edf`, plus 2 for each of `ar1` and `dispersion`."""
+        return -2 * self.llf + 2 * (self.edf + (self.ar1 is not None) + (self.dispersion is not None))
+
+    @cached_property
+    @single_threaded_blas()
+    def _anova(self) -> pd.DataFrame:
+        return anova_table(self._fitted)
+
+    def anova(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The ANOVA table.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the level of the intervals behind `half_width`.
+
+        Returns
+        -------
+        DataFrame
+            A row for each term: `edf`; `share`, its part of the fit's variation; `kappa`, its collinearity
+            with the others (1 is none); `pvalue`; and the `min`, `max` and mean interval `half_width` of the
+            component over the data.
+        """
+        return at_level(self._anova, alpha)
+
+    def smoothing(self) -> pd.DataFrame:
+        """The smoothing parameters.
+
+        Returns
+        -------
+        DataFrame
+            A row for each subspace: `term`, `lambda`, `edf` and `rank`, and `nu` and `length` for Matérn
+            terms. `fit(smoothing=...)` takes it back.
+        """
+        return smoothing_table(self._fitted)
+
+    @single_threaded_blas()
+    def variance_components(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The variances of the random terms and of the residual.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the level of the intervals.
+
+        Returns
+        -------
+        DataFrame
+            `variance`, `lower`, `upper` and `share`. The share of a `ped` term is the heritability. For
+            families other than the Gaussian, all are on the link scale.
+        """
+        if alpha not in self._variance_tables:
+            self._variance_tables[alpha] = variance_table(self._fitted, alpha)
+        return self._variance_tables[alpha].copy()
+
+    @single_threaded_blas()
+    def predict(
+        self, new: Any = None, terms: Terms = None, which: str | None = None, interval: bool = False
+    ) -> Any:
+        """Predict at new rows, or at the fitted ones.
+
+        Parameters
+        ----------
+        new, terms, which
+            As for `get_prediction`.
+        interval : bool
+            Return the frame of `Prediction.summary_frame`.
+
+        Returns
+        -------
+        Series or DataFrame
+            On the index of `new`. A row that lacks a needed value gives NaN, unless `missing="qple"`.
+        """
+        if interval:
+            return self.get_prediction(new, terms, which).summary_frame()
+        return predict(self._fitted, new, terms, which, None).predicted_mean
+
+    @single_threaded_blas()
+    def get_prediction(
+        self,
+        new: Any = None,
+        terms: Terms = None,
+        which: str | None = None,
+        smoothing_uncertainty: bool = True,
+    ) -> Prediction:
+        """Predictions with Bayesian confidence intervals.
+
+        Parameters
+        ----------
+        new : DataFrame, optional
+            It needs only the variables of the terms asked for. By default, the fitted rows.
+        terms : list of str, optional
+            Sum only these components. "1" is the constant.
+        which : {"mean", "linear"}, optional
+            The scale. By default "mean" for the whole model, and "linear" for `terms`.
+        smoothing_uncertainty : bool
+            Allow for the smoothing parameters having been estimated. False gives Gu and Wahba's intervals.
+
+        Returns
+        -------
+        Prediction
+            Its `summary_frame()` is the table.
+        """
+        fitted = self._fitted
+        return predict(
+            fitted,
+            new,
+            terms,
+            which,
+            fitted.averaged_posterior if smoothing_uncertainty else fitted.posterior,
+        )
+
+    @single_threaded_blas()
+    def components(self, new: Any = None) -> pd.DataFrame:
+        """The ANOVA decomposition of the linear predictor.
+
+        Parameters
+        ----------
+        new : DataFrame, optional
+            By default, the fitted rows.
+
+        Returns
+        -------
+        DataFrame
+            A column for "1", each term and each offset. They sum to the linear predictor.
+        """
+        return component_table(self._fitted, new)
+
+    @single_threaded_blas()
+    def effect(self, term: str, alpha: float = 0.05, simultaneous: bool = False) -> pd.DataFrame:
+        """One term on a grid over its variables.
+
+        Parameters
+        ----------
+        term : str
+            Its label.
+        alpha, simultaneous
+            As for `Prediction.summary_frame`.
+
+        Returns
+        -------
+        DataFrame
+            The variables, then `mean`, `mean_se`, `mean_ci_lower` and `mean_ci_upper` on the link scale.
+        """
+        return effect_table(self._fitted, self._fitted.formula.find(term), alpha, simultaneous)
+
+    @single_threaded_blas()
+    def difference(
+        self,
+        x: str,
+        group: str,
+        a: Any,
+        b: Any,
+        at: Mapping[str, Any] | None = None,
+        alpha: float = 0.05,
+        simultaneous: bool = True,
+        *,
+        seed: int = 0,
+    ) -> Difference:
+        """Where the population curves of two groups differ, on the link scale.
+
+        Parameters
+        ----------
+        x, group : str
+            The column to run along, where both groups have data, and the column of the groups.
+        a, b
+            Two levels of `group`. The difference is `a` minus `b`.
+        at : dict, optional
+            Values of other variables. The rest are averaged under the model's measure.
+        alpha : float
+            One minus the level of the band.
+        simultaneous : bool
+            Make the band cover the whole curve at once, so that a false region has chance `alpha`.
+        seed : int
+            Seeds the simulation of a simultaneous band.
+
+        Returns
+        -------
+        Difference
+            With `table`, `regions` and `plot()`.
+        """
+        table = difference_table(self._fitted, x, group, (a, b), at, alpha, simultaneous, seed)
+        return Difference(table, self._fitted.effect_name, group, (a, b), alpha, simultaneous)
+
+    @single_threaded_blas()
+    def project(self, terms: Terms) -> Projection:
+        """Gu's Kullback-Leibler projection of the fit on a model with fewer terms.
+
+        Parameters
+        ----------
+        terms : list of str
+            The terms to keep. Random effects and offsets always stay as fitted.
+
+        Returns
+        -------
+        Projection
+            With `ratio` and `check`.
+        """
+        return project(self._fitted, terms)
+
+    @single_threaded_blas()
+    def scores(self, groups: Mapping[Hashable, Any], new: Any = None) -> dict[Hashable, pd.DataFrame]:
+        """Fitted effects, gathered into named scores.
+
+        Parameters
+        ----------
+        groups : dict
+            For each name, a list of terms. The terms of an inner list are summed.
+        new : DataFrame, optional
+            By default, the fitted rows.
+
+        Returns
+        -------
+        dict of DataFrame
+            For each name, a column for each entry.
+        """
+        return score_frames(self._fitted, groups, new)
+
+    @single_threaded_blas()
+    def dcor(
+        self,
+        groups: Mapping[Hashable, Any],
+        pedigree: Any = None,
+        id: Any = None,
+        adjust: Terms = None,
+        permutations: int = 999,
+        *,
+        swap_families: bool = True,
+        seed: int = 0,
+    ) -> DcorTable:
+        """Distance correlations among the response, the pedigree and some scores.
+
+        Parameters
+        ----------
+        groups : dict
+            As for `scores`.
+        pedigree : Kinship, optional
+            By default, that of the model's `ped` term, if any.
+        id : str or vector, optional
+            The data's column of ids in `pedigree`. By default, found as `ped` finds it.
+        adjust : list of str, optional
+            Terms to take out of the response first.
+        permutations : int
+            The smallest possible p-value is 1 / (permutations + 1).
+        swap_families : bool
+            With a pedigree, test the other pairs by swapping whole families. False permutes their rows.
+        seed : int
+            Seeds the permutations.
+
+        Returns
+        -------
+        DcorTable
+            With `table` and `plot()`.
+        """
+        return score_dependence(
+            self._fitted, DcorRequest(groups, pedigree, id, adjust, permutations, swap_families, seed)
+        )
+
+    @property
+    def covariate_model(self) -> pd.DataFrame:
+        """With `missing="qple"`, each incomplete covariate's regression on the others before it."""
+        covariates = self._fitted.covariates
+        if covariates is None:
+            raise SSANOVAError('Only a fit with missing="qple" has a covariate model.')
+        return covariates.model.table(covariates.first_gapped)
+
+    def __repr__(self) -> str:
+        return f"SSANOVAResults({self._fitted.formula.text!r}, {self._fitted.family.name}, nobs={self.nobs}, edf={self.edf:.1f})"

@@ -1,0 +1,1 @@
+"""Penalised likelihood on arrays: families, passes over the rows, criteria and the search."""

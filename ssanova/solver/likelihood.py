@@ -1,0 +1,107 @@
+"""The likelihood of a chunk of rows: value, gradient and curvature, summed over independent units.
+
+A unit is usually a row. Where it draws on several rows, `mixing` R says how, and the curvature in the rows'
+linear predictors is R′·diag(weights)·R.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ssanova.solver.families import Family, Gaussian
+from ssanova.solver.sample import Observations, even_chunks
+from ssanova.support.arrays import Array
+
+
+class Derivatives(NamedTuple):
+    deviance: float  # What each step must lower, with the penalty.
+    misfit: float  # What the criteria judge. It differs from the deviance only for mixtures.
+    gradient: Array  # Of the log-likelihood, for each row.
+    weights: Array  # The curvature of each unit.
+    eta: Array  # The linear predictor of each unit.
+    noise: Array  # For each row, a residual that is white if the model is right.
+    mixing: csr_array | None = None
+
+
+@dataclass(eq=False)
+class Likelihood:
+    """Independent rows from one family."""
+
+    family: Family
+    indefinite = False  # Whether its curvature can be negative.
+
+    @property
+    def quadratic(self) -> bool:
+        """Whether one pass over the rows describes it everywhere."""
+        return isinstance(self.family, Gaussian)
+
+    def derivatives(self, chunk: Any, eta: Array) -> Derivatives:
+        deviance, gradient, curvature = self.family.derivatives(chunk.response, eta)
+        total = float(chunk.weights @ deviance)
+        gradient = chunk.weights * gradient
+        return Derivatives(total, total, gradient, chunk.weights * curvature, eta, gradient)
+
+    def start(self, chunk: Any, average: float, offset: Array) -> Array:
+        """The linear predictor to expand about first."""
+        return self.family.start(chunk.response, average, offset)
+
+    def saturated(self, chunk: Any, scale: float) -> float:
+        """The log-likelihood of a perfect fit."""
+        return float(self.family.saturated(chunk.response, chunk.weights, scale).sum())
+
+    def update(self, scale: float) -> bool:
+        """Re-estimate its own parameters between steps. Returns whether it has any."""
+        return False
+
+
+@dataclass(frozen=True, eq=False)
+class SeriesObservations(Observations):
+    """Rows in order of series and time.
+
+    `gaps` is the time since the row before: infinite where a series starts, and NaN for a first row that is
+    only there as the predecessor of the second.
+    """
+
+    gaps: Array
+
+    def split(self, size: int) -> list[Self]:
+        pieces = []
+        for rows in even_chunks(len(self.gaps), size):
+            overlapping = slice(max(rows.start - 1, 0), rows.stop)
+            piece, gaps = self.take(overlapping), self.gaps[overlapping].copy()
+            if rows.start:
+                gaps[0] = np.nan
+            pieces.append(type(self)(piece.values, piece.response, piece.weights, piece.offset, gaps))
+        return pieces
+
+
+@dataclass(eq=False)
+class Autoregressive(Likelihood):
+    """Gaussian errors whose correlation is `correlation` to the power of the gap. Its units are innovations."""
+
+    whole_gaps: bool  # Only then can the correlation be negative.
+    correlation: float = 0.0
+
+    def derivatives(self, chunk: SeriesObservations, eta: Array) -> Derivatives:
+        whitening = self._whitening(chunk)
+        innovations = whitening @ (chunk.response - eta)
+        total = float(innovations @ innovations)
+        units = np.where(np.isnan(chunk.gaps), 0.0, 1.0)
+        gradient = whitening.T @ innovations
+        return Derivatives(total, total, gradient, units, whitening @ eta, innovations, whitening)
+
+    def saturated(self, chunk: SeriesObservations, scale: float) -> float:
+        precision = self._whitening(chunk).diagonal()[~np.isnan(chunk.gaps)] ** 2
+        return float(self.family.saturated(precision, precision, scale).sum())
+
+    def _whitening(self, chunk: SeriesObservations) -> csr_array:
+        follows = np.isfinite(chunk.gaps)
+        carried = np.where(follows, self.correlation ** np.where(follows, chunk.gaps, 1), 0)
+        spread = np.where(np.isnan(chunk.gaps), np.inf, np.sqrt(1 - carried**2))
+        rows, root = np.arange(len(spread)), np.sqrt(chunk.weights)
+        before = np.maximum(rows - 1, 0)
+        entries = np.column_stack([-carried * root[before], root]) / spread[:, None]
+        columns = np.column_stack([before, rows])
+        return csr_array((entries.ravel(), columns.ravel(), 2 * np.arange(len(rows) + 1)), (len(rows),) * 2)

@@ -1,0 +1,225 @@
+"""Passes over the rows: the one place where the cost grows with their number."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import scipy.sparse
+from scipy.sparse import csr_array
+
+from ssanova.solver.layout import Layout, RandomCoefficients
+from ssanova.solver.likelihood import Derivatives, Likelihood
+from ssanova.solver.products import Rows, gram
+from ssanova.solver.sample import Observations, Sample, Values
+from ssanova.solver.system import Equations, Prior
+from ssanova.support.arrays import Array
+
+_CACHED_ENTRIES = 40_000_000
+
+
+class Subspace(Protocol):
+    variances: Array  # Of its coefficients, largest first; for a random term, of one group's.
+    copies: int  # The number of groups.
+    expected_edf: int  # Where the search starts.
+
+
+class RowBuilder(Protocol):
+    """Design rows, either dense or as sparse local rows that a fixed matrix T takes to the design's."""
+
+    width: int
+    chunk_size: int
+
+    def rows(self, values: Values, length: int) -> Rows: ...
+
+    def expand(self, matrix: Array) -> Array:
+        """T·matrix."""
+
+    def reduce(self, matrix: Array) -> Array:
+        """T′·matrix."""
+
+
+class Basis(Protocol):
+    """What the solver needs to know of a design."""
+
+    prior: Prior
+
+    @property
+    def subspaces(self) -> Sequence[Subspace]: ...
+
+    @property
+    def random(self) -> RandomCoefficients | None: ...
+
+    def builder(self, length: int, local: bool) -> RowBuilder: ...
+
+    def random_rows(self, values: Values, length: int) -> csr_array: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """What is fitted. `shift` is a starting intercept, which keeps the working response small."""
+
+    sample: Sample
+    likelihood: Likelihood
+    count: int  # Of independent units.
+    row_count: int
+    average: float
+    shift: float
+
+
+class ChunkRows(NamedTuple):
+    dense: Rows
+    random: csr_array | None
+
+    def mixed(self, mixing: csr_array | None) -> "ChunkRows":
+        """The rows of the units."""
+        if mixing is None:
+            return self
+        return ChunkRows(mixing @ self.dense, None if self.random is None else mixing @ self.random)
+
+    def project(self, vector: Array) -> tuple[Array, Array]:
+        """X′·vector, for the dense and the random columns."""
+        return vector @ self.dense, np.zeros(0) if self.random is None else vector @ self.random
+
+
+class Problem:
+    """A design on a task's rows. `on_pass` is called after each expansion, to show progress."""
+
+    def __init__(self, basis: Basis, task: Task, on_pass: Callable[[], object] | None = None) -> None:
+        self.basis, self.task, self.on_pass = basis, task, on_pass
+        self.dense_count = len(basis.prior.variance)
+        self.layout, self.prior = None, basis.prior
+        if basis.random is not None:
+            self.layout = layout = Layout(basis.random, self.dense_count)
+            subspace = np.append(basis.prior.subspace, layout.subspace)
+            self.prior = Prior(subspace, np.append(basis.prior.variance, layout.variance), basis.prior.random)
+        self._plain = self.layout is None and type(task.likelihood) is Likelihood
+        self.builder = basis.builder(task.row_count, local=self._plain)
+        # Every chunk returns a row for each random coefficient, so there must not be many chunks.
+        self.sample = task.sample.split(max(self.builder.chunk_size, len(self.prior.variance) // 2))
+        self._cached = task.sample.resident and task.row_count * self.builder.width <= _CACHED_ENTRIES
+        self._rows: dict[int, ChunkRows] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_rows": {}, "on_pass": None}
+
+    def release(self) -> None:
+        """Free the cached design rows and the progress bar."""
+        self._rows, self.on_pass = {}, None
+
+    def rows(self, chunk: Observations, own: bool = True) -> ChunkRows:
+        """The design rows of a chunk, which are kept if it is of this problem's `own` sample."""
+        if own and id(chunk) in self._rows:
+            return self._rows[id(chunk)]
+        length = len(chunk.offset)
+        random = None if self.layout is None else self.basis.random_rows(chunk.values, length)
+        dense = self.builder.rows(chunk.values, length)
+        # Sparse matrices multiply by rows.
+        rows = ChunkRows(dense if self._plain else np.ascontiguousarray(dense), random)
+        if own and self._cached:
+            self._rows[id(chunk)] = rows
+        return rows
+
+    def separate(self, coefficients: Array) -> tuple[Array, Array]:
+        """The solver's coefficients as those of the design's dense and random rows."""
+        dense, random = coefficients[: self.dense_count], coefficients[self.dense_count :]
+        return dense, random if self.layout is None else self.layout.loading @ random
+
+    def join(self, dense: Array, random: Array) -> Array:
+        """Sums of `ChunkRows.project` in the solver's order."""
+        dense = self.builder.reduce(dense)
+        return dense if self.layout is None else np.append(dense, random @ self.layout.loading)
+
+    def predictor(self, coefficients: Array) -> "Predictor":
+        dense, random = self.separate(coefficients)
+        return Predictor(self, coefficients, self.builder.expand(dense), random)
+
+    def equations(
+        self, about: "Predictor | None", reweigh: Callable[[Any, Derivatives], Array] | None = None
+    ) -> Equations:
+        """The likelihood's quadratic expansion about a predictor, which may be another problem's."""
+        task = self.task
+
+        def sums(chunk: Observations) -> tuple[Any, ...]:
+            rows, base = self.rows(chunk), chunk.offset + task.shift
+            if about is None:
+                eta = task.likelihood.start(chunk, task.average, base)
+            else:
+                eta = about.eta(chunk, rows if about.problem is self else None)
+            derivatives = task.likelihood.derivatives(chunk, eta)
+            weights = derivatives.weights if reweigh is None else reweigh(chunk, derivatives)
+            return _cross_products(rows, derivatives, weights, eta - base)
+
+        deviance, information, total, cross, random_cross, products, *random = self.sample.total(sums)
+        if self.on_pass is not None:
+            self.on_pass()
+        products = self.builder.reduce(self.builder.reduce(_mirrored(products)).T)
+        cross = self.join(cross, random_cross)
+        if task.likelihood.indefinite:
+            excess = _negative_part(products)
+            products -= excess
+            if about is not None and about.problem is self:
+                # The expansion keeps its value and its gradient where it is made.
+                centre = about.coefficients[: self.dense_count]
+                cross[: self.dense_count] -= excess @ centre
+                total -= centre @ excess @ centre
+        if self.layout is None:
+            return Equations(_bordered(products, cross, total), deviance, information)
+        layout, (mixed, random_products) = self.layout, random
+        kept_products = random_products @ layout.kept_loading
+        mixed = np.hstack([mixed, kept_products.toarray()])
+        kept = mixed[layout.kept]
+        products = np.vstack([np.hstack([products, kept[:, : self.dense_count].T]), kept])
+        dense = _bordered(products, cross[: len(products)], total)
+        coupling = np.column_stack([layout.eliminated_loading.T @ mixed, cross[len(products) :]])
+        blocks = tuple(layout.whitened_blocks(random_products))
+        return Equations(dense, deviance, information, layout, blocks, coupling)
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """A fitted linear predictor on the chunks of a sample."""
+
+    problem: Problem
+    coefficients: Array
+    dense: Array
+    random: Array
+
+    def eta(self, chunk: Observations, rows: ChunkRows | None = None) -> Array:
+        rows = rows or self.problem.rows(chunk, own=False)
+        eta = rows.dense @ self.dense
+        if rows.random is not None:
+            eta += rows.random @ self.random
+        return eta + (chunk.offset + self.problem.task.shift)
+
+
+def _cross_products(rows: ChunkRows, derivatives: Derivatives, weights: Array, fit: Array) -> tuple[Any, ...]:
+    """A chunk's share of the equations. z = fit + gradient/weights is never formed: weights may be zero."""
+    mixing = derivatives.mixing
+    curved = weights * fit if mixing is None else (weights * (mixing @ fit)) @ mixing
+    score = derivatives.gradient + curved
+    total = derivatives.misfit + (derivatives.gradient + score) @ fit
+    units = rows.mixed(mixing)
+    information = weights.sum() if mixing is None else weights @ mixing.sum(axis=1) ** 2
+    sums = (derivatives.deviance, information, total, *rows.project(score), gram(units.dense, weights))
+    if units.random is None:
+        return sums
+    weighted = (units.random.T @ scipy.sparse.diags_array(weights)).tocsr()
+    return (*sums, weighted @ units.dense, weighted @ units.random)
+
+
+def _negative_part(matrix: Array) -> Array:
+    values, vectors = np.linalg.eigh(matrix)
+    return (vectors * np.minimum(values, 0)) @ vectors.T
+
+
+def _mirrored(lower: Array) -> Array:
+    lower = np.tril(lower)
+    return lower + np.tril(lower, -1).T
+
+
+def _bordered(products: Array, cross: Array, total: float) -> Array:
+    result = np.empty((len(cross) + 1, len(cross) + 1))
+    result[:-1, :-1], result[-1, -1] = products, total
+    result[-1, :-1] = result[:-1, -1] = cross
+    return result

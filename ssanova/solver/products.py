@@ -1,0 +1,48 @@
+"""Products of design rows, which are dense or sparse with the same number of entries in each row."""
+
+from typing import TypeAlias
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from ssanova.support.arrays import Array
+
+Rows: TypeAlias = Array | csr_array
+
+
+def gram(rows: Rows, weights: Array) -> Array:
+    """rows′·diag(weights)·rows."""
+    if not isinstance(rows, np.ndarray):
+        from ssanova.solver.compiled import sparse_gram
+
+        return sparse_gram(*_entries(rows), weights, rows.shape[1])
+    lowest = weights.min()
+    if lowest < 0:
+        return (rows.T * weights) @ rows
+    # A product of one array with its own transpose takes half the work.
+    if lowest == weights.max():
+        return lowest * (rows.T @ rows)
+    weighted = rows.T * np.sqrt(weights)
+    return weighted @ weighted.T
+
+
+def quadratic_forms(rows: Rows, matrix: Array) -> Array:
+    """The diagonal of rows·matrix·rows′, for a symmetric matrix."""
+    if not isinstance(rows, np.ndarray):
+        from ssanova.solver.compiled import sparse_quadratic_forms
+
+        return sparse_quadratic_forms(*_entries(rows), np.ascontiguousarray(matrix))
+    return np.einsum("ji,ji->i", matrix @ rows.T, rows.T)
+
+
+def fixed_width(columns: Array, entries: Array, size: int) -> csr_array:
+    """The sparse matrix with `size` columns that holds `entries` at `columns`, both (rows, width)."""
+    count, width = columns.shape
+    starts = np.arange(count + 1, dtype=columns.dtype) * width
+    return csr_array((entries.ravel(), columns.ravel(), starts), shape=(count, size))
+
+
+def _entries(rows: csr_array) -> tuple[Array, Array]:
+    # Unsigned indices spare the compiled loops their test for counting from the end.
+    columns = rows.indices.astype(np.int32, copy=False).view(np.uint32)
+    return columns.reshape(rows.shape[0], -1), rows.data.reshape(rows.shape[0], -1)

@@ -1,0 +1,85 @@
+"""The rows of a fit, in chunks that one function is mapped over."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any, Protocol, Self, TypeVar
+
+from ssanova.support.arrays import Array, chunks
+from ssanova.support.threads import parallel_map
+
+Values = Mapping[Hashable, Array]
+Result = TypeVar("Result")
+Sums = TypeVar("Sums", bound=tuple[Any, ...])
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """Checked arrays. `values` holds what each factor of the model needs, a row at a time."""
+
+    values: Values
+    response: Array
+    weights: Array
+    offset: Array
+
+    def take(self, rows: Any) -> Self:
+        """Some of the rows."""
+        return replace(
+            self,
+            values=take_values(self.values, rows),
+            response=self.response[rows],
+            weights=self.weights[rows],
+            offset=self.offset[rows],
+        )
+
+    def split(self, size: int) -> list[Self]:
+        """Chunks of about `size` rows that add up independently."""
+        return [self.take(rows) for rows in even_chunks(len(self.offset), size)]
+
+
+class Sample(Protocol):
+    """Observations in memory or in partitions elsewhere."""
+
+    resident: bool
+
+    def split(self, size: int) -> "Sample":
+        """The same rows in chunks of at most about `size`."""
+
+    def each(self, function: Callable[[Any], Result]) -> list[Result]:
+        """The function's value on each chunk."""
+
+    def total(self, function: Callable[[Any], Sums]) -> Sums:
+        """The sum over the chunks of each entry of the function's tuple."""
+
+
+@dataclass(frozen=True)
+class InMemory:
+    """A sample whose chunks are spread over threads."""
+
+    parts: list[Any]
+    resident = True
+
+    def split(self, size: int) -> "InMemory":
+        return InMemory([chunk for part in self.parts for chunk in part.split(size)])
+
+    def each(self, function: Callable[[Any], Result]) -> list[Result]:
+        return list(parallel_map(function, self.parts))
+
+    def total(self, function: Callable[[Any], Sums]) -> Sums:
+        return reduce(add_sums, parallel_map(function, self.parts))
+
+
+def add_sums(first: Sums, second: Sums) -> Sums:
+    """Add two tuples entry by entry."""
+    return tuple(a + b for a, b in zip(first, second, strict=True))  # type: ignore[return-value]
+
+
+def take_values(values: Values, rows: Any) -> Values:
+    """Some rows of each factor's values."""
+    return {key: column[rows] for key, column in values.items()}
+
+
+def even_chunks(length: int, size: int) -> list[slice]:
+    """Slices of equal length, at most `size`, so that threads finish together."""
+    count = max(1, -(-length // size))
+    return list(chunks(length, max(1, -(-length // count))))
