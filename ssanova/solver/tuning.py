@@ -232,6 +232,7 @@ class Tuner:
 
     def _saturated(self) -> bool:
         """Whether a smooth term separates the responses, so that its λ would fall for ever."""
-        if np.isfinite(self.rules.deepest) or self.problem.task.likelihood.family.link_name != "logit":
+        bernoulli = self.problem.task.likelihood.family.name == "bernoulli"
+        if np.isfinite(self.rules.deepest) or not (bernoulli and self.updates):
             return False
         return self.equations.deviance < 0.05 * self.system.column_edf.sum()
