@@ -13,9 +13,6 @@ from ssanova.fitting.domains import Domains
 from ssanova.fitting.estimation import Estimator, Options
 from ssanova.fitting.smoothing import check_table
 from ssanova.fitting.structure import Structure
-from ssanova.formula.expressions import callers_variables
-from ssanova.formula.reader import Reader
-from ssanova.formula.response import find_family
 from ssanova.inference.fitted import Fitted
 from ssanova.results import SSANOVAResults
 from ssanova.support.errors import SSANOVAError, check_choice, unknown_name
@@ -54,7 +51,7 @@ class SSANOVA:
         Parameters
         ----------
         formula : str
-            Such as ``"y ~ s(x)*s(z) + g + re(subject)"``. It is Python code, so never take one from a stranger.
+            Such as ``"y ~ s(x)*s(z) + g + re(subject)"``. It is Python code, so use only trusted ones.
         data : DataFrame
             A pandas, polars, Arrow or Dask table. It is never changed.
         family : str or statsmodels family
@@ -76,15 +73,11 @@ class SSANOVA:
         -------
         SSANOVA
         """
-        check_choice("missing", missing, ("drop", "raise", "qple"))
-        check_choice("measure", measure, ("data", "uniform"))
-        if context is not None and not isinstance(context, Mapping):
-            raise SSANOVAError(f"context= takes a dict of variables, not {type(context).__name__}.")
-        options = DataOptions(weights, missing, ar1, callers_variables() if context is None else context)
+        options = DataOptions.of(
+            context, family=family, weights=weights, missing=missing, measure=measure, ar1=ar1
+        )
         table = as_pandas(data, "the data")
-        reader = Reader(formula, table, options.context, find_family(family))
-        _refuse_unsupported(reader, options)
-        return cls(load_frame(reader, table, options), measure)
+        return cls(load_frame(options.reader(formula, table), table, options), measure)
 
     @single_threaded_blas()
     def fit(
@@ -138,23 +131,8 @@ class SSANOVA:
         return Options(method, float(alpha or _DEFAULT_ALPHA[method]), bool(select), smoothing)
 
     def __repr__(self) -> str:
-        dataset = self._dataset
-        return f"SSANOVA({dataset.reader.formula.text!r}, {dataset.reader.family.name}, nobs={dataset.counts.used})"
-
-
-def _refuse_unsupported(reader: Reader, options: DataOptions) -> None:
-    family = reader.family.name
-    if options.missing == "qple" and family not in ("gaussian", "bernoulli"):
-        raise SSANOVAError(f'missing="qple" takes the gaussian and bernoulli families, not {family}.')
-    if options.ar1 is None:
-        return
-    if family != "gaussian":
-        raise SSANOVAError(f"ar1= takes the gaussian family, not {family}.")
-    if options.missing == "qple":
-        raise SSANOVAError('ar1= cannot be combined with missing="qple".')
-    for factor in reader.formula.factors:
-        if factor.call == "ped":
-            raise SSANOVAError(f"ar1= cannot be combined with {factor.label}.")
+        reader, rows = self._dataset.reader, self._dataset.counts.used
+        return f"SSANOVA({reader.formula.text!r}, {reader.family.name}, nobs={rows})"
 
 
 def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

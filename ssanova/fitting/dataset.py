@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ssanova.formula.expressions import callers_variables
 from ssanova.formula.reader import Reader, complete_rows, is_missing, weights_of
+from ssanova.formula.response import find_family
 from ssanova.formula.rows import RowCounts, model_frame, series_columns, time_order, usable_rows
 from ssanova.missing.expansion import Covariates
 from ssanova.missing.variables import modelled_columns
@@ -15,15 +17,61 @@ from ssanova.solver.likelihood import Autoregressive, Likelihood, SeriesObservat
 from ssanova.solver.problem import Task
 from ssanova.solver.sample import InMemory, Observations, Sample
 from ssanova.support.arrays import Array
-from ssanova.support.errors import SSANOVAError, listing
+from ssanova.support.errors import SSANOVAError, check_choice, listing
 
 
 @dataclass(frozen=True)
 class DataOptions:
-    weights: Any
-    missing: str
-    ar1: Any
+    """The options of `SSANOVA.from_formula`."""
+
     context: Mapping[str, Any]
+    family: Any = "gaussian"
+    weights: Any = None
+    missing: str = "drop"
+    measure: str = "data"
+    ar1: Any = None
+
+    def __post_init__(self) -> None:
+        check_choice("missing", self.missing, ("drop", "raise", "qple"))
+        check_choice("measure", self.measure, ("data", "uniform"))
+        if not isinstance(self.context, Mapping):
+            raise SSANOVAError(f"context= takes a dict of variables, not {type(self.context).__name__}.")
+
+    @classmethod
+    def of(cls, context: Mapping[str, Any] | None = None, **options: Any) -> "DataOptions":
+        """With the caller's variables, unless others are given."""
+        return cls(callers_variables() if context is None else context, **options)
+
+    @property
+    def weights_column(self) -> str | None:
+        return self.weights if isinstance(self.weights, str) else None
+
+    def reader(self, formula: str, data: pd.DataFrame) -> Reader:
+        """A reader that has learnt nothing yet. Refuses options that do not go together."""
+        reader = Reader(formula, data, self.context, find_family(self.family))
+        family = reader.family.name
+        if self.missing == "qple" and family not in ("gaussian", "bernoulli"):
+            raise SSANOVAError(f'missing="qple" takes the gaussian and bernoulli families, not {family}.')
+        if self.ar1 is None:
+            return reader
+        if family != "gaussian":
+            raise SSANOVAError(f"ar1= takes the gaussian family, not {family}.")
+        if self.missing == "qple":
+            raise SSANOVAError('ar1= cannot be combined with missing="qple".')
+        for factor in reader.formula.factors:
+            if factor.call == "ped":
+                raise SSANOVAError(f"ar1= cannot be combined with {factor.label}.")
+        return reader
+
+    def optional_columns(self, reader: Reader) -> list[str]:
+        """The columns that a usable row may lack."""
+        return modelled_columns(reader) if self.missing == "qple" else []
+
+    def read(self, reader: Reader, data: pd.DataFrame) -> tuple[pd.DataFrame, Array, RowCounts]:
+        """The model's own frame with every row, which of them are usable, and why the rest are not."""
+        frame = model_frame(reader, data, self.weights, series_columns(self.ar1), self.context)
+        optional = self.optional_columns(reader)
+        return frame, *usable_rows(frame, [name for name in frame if name not in optional], self.missing)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +89,7 @@ class Dataset:
     time_step: float = 1.0
 
     def task(self) -> tuple[Task, Covariates | None]:
-        """What the solver fits, and the covariate model if there is one. Both are new, as fitting moves them."""
+        """What the solver fits, and any covariate model. Both are new, as fitting moves them."""
         family, sample, covariates = self.reader.family, self.sample, None
         likelihood, row_count = Likelihood(family), self.counts.used
         if self.series:
@@ -61,12 +109,14 @@ class Dataset:
         return Task(sample, likelihood, self.counts.used, row_count, average, shift), covariates
 
 
-def load_frame(reader: Reader, data: pd.DataFrame, options: DataOptions) -> Dataset:
-    """The dataset of a table in memory."""
-    series = series_columns(options.ar1)
-    frame = model_frame(reader, data, options.weights, series, options.context)
-    optional = modelled_columns(reader) if options.missing == "qple" else []
-    usable, counts = usable_rows(frame, [name for name in frame if name not in optional], options.missing)
+def load_frame(
+    reader: Reader, data: pd.DataFrame, options: DataOptions, only: Array | None = None
+) -> Dataset:
+    """The dataset of a table in memory. `only` marks the rows to keep, all of which must be usable."""
+    series, optional = series_columns(options.ar1), options.optional_columns(reader)
+    frame, usable, counts = options.read(reader, data)
+    if only is not None:
+        usable, counts = only, RowCounts(int(only.sum()))
     counts.require(2, "to fit")
     frame = frame if usable.all() else frame[usable]
     for name in optional:
@@ -80,7 +130,7 @@ def load_frame(reader: Reader, data: pd.DataFrame, options: DataOptions) -> Data
         rows = _observed_values(reader, frame)
     if series:
         rows, time_step = _in_time_order(reader, frame, rows, series)
-    sample, weights_column = InMemory([rows]), options.weights if isinstance(options.weights, str) else None
+    sample, weights_column = InMemory([rows]), options.weights_column
     source = data.copy(deep=False), usable
     return Dataset(
         reader, frame, counts, sample, options.missing, weights_column, source, tuple(series), time_step
@@ -98,14 +148,14 @@ def _observed_values(reader: Reader, frame: pd.DataFrame) -> Observations:
 def _in_time_order(
     reader: Reader, frame: pd.DataFrame, rows: Observations, series: list[str]
 ) -> tuple[SeriesObservations, float]:
-    """The sorted rows, with their gaps in units of the median gap or, if all are multiples of it, the least."""
+    """The sorted rows, and the unit of their gaps: the least if all are its multiples, else the median."""
     order, gaps = time_order(frame, series)
     rows, follows = rows.take(order), np.isfinite(gaps)
     for factor in (factor for factor in reader.formula.factors if factor.random):
         if (np.diff(rows.values[factor]) != 0)[follows[1:]].any():
             raise SSANOVAError(
-                f"ar1={listing(series)} has series that cross the groups of {factor.label}. Each series must lie "
-                "within one group."
+                f"ar1={listing(series)} has series that cross the groups of {factor.label}. Each series "
+                "must lie within one group."
             )
     multiples = gaps[follows] / gaps.min()
     regular = np.abs(multiples - multiples.round()).max() < 1e-6 and np.median(multiples) <= 4
