@@ -130,7 +130,9 @@ class KernelMarginal(Marginal):
         self.centre, self.radius = data.centre, data.radius
         self.free = landmarks.shape[1] if self.kernel.polynomial else 0
         count, self.width = len(landmarks), len(landmarks) + 1 + self.free
-        kernel_root = self._kernel_root()
+        at_landmarks = self.local(landmarks)[1]
+        matrix, polynomials = at_landmarks[:count], at_landmarks[count:]
+        kernel_root = _kernel_root(matrix, polynomials if self.kernel.polynomial else None)
         root = np.vstack([kernel_root, np.zeros((1 + self.free, kernel_root.shape[1]))])
         moments = sum(
             (local := self.local(data.points[rows])[1]) @ (local[count:] * data.shares[rows]).T
@@ -139,11 +141,14 @@ class KernelMarginal(Marginal):
         assert isinstance(moments, np.ndarray)
         orthonormal = np.zeros((self.width, 1 + self.free))
         orthonormal[count:] = np.linalg.inv(np.linalg.cholesky(moments[count:])).T
-        # With these, the prior variance of the centred process follows at any point.
-        mean_effects = moments[:, 0] @ root * domain.centred
-        self._with_mean, self._mean_variance = kernel_root @ mean_effects, mean_effects @ mean_effects
         if domain.centred:
             root[count:] = -np.linalg.solve(moments[count:], moments.T @ root)
+        # What centring takes from a function, in terms of its values at the landmarks.
+        self._removed = -root[count:] @ kernel_root.T
+        if self.kernel.polynomial:
+            least_squares = np.linalg.pinv(polynomials.T)
+            self._removed += least_squares - least_squares @ matrix @ kernel_root @ kernel_root.T
+        self._removed_covariance = self._removed @ matrix @ self._removed.T
         stride = -(-len(data.points) // _MOST_QUADRATURE_POINTS)
         shares = data.shares[::stride] / data.shares[::stride].sum()
         sampled = root.T @ self.local(data.points[::stride])[1] * np.sqrt(shares)
@@ -161,27 +166,25 @@ class KernelMarginal(Marginal):
         return np.zeros(len(points), np.intp), local
 
     def unexplained(self, values: Array, rank: int) -> Array | None:
-        if self.kernel.polynomial:
-            return None
-        points = values.reshape(len(values), -1)
-        with_mean = self._with_mean @ self.kernel(self.landmarks, points)
-        prior = self.kernel.diagonal(points) - 2 * with_mean + self._mean_variance
+        local, count = self.local(values)[1], len(self.landmarks)
+        change = local[count:] * (
+            self._removed_covariance @ local[count:] - 2 * self._removed @ local[:count]
+        )
+        prior = self.kernel.diagonal(values.reshape(len(values), -1)) + change.sum(axis=0)
         return np.maximum(prior - self.explained(values, rank), 0)
 
-    def _kernel_root(self) -> Array:
-        """Combinations of the landmarks' kernel functions that are orthonormal under the penalty."""
-        matrix = self.kernel(self.landmarks, self.landmarks)
-        allowed = None
-        if self.kernel.polynomial:
-            polynomials = self.local(self.landmarks)[1][len(matrix) :]
-            allowed = qr(polynomials.T)[0][:, len(polynomials) :]
-            matrix = allowed.T @ matrix @ allowed
-        if not matrix.any():
-            return np.zeros((len(self.landmarks), 0))
-        factor, pivots, rank, _ = dpstrf(matrix, tol=1e-11 * matrix.diagonal().max())
-        root = np.zeros((len(matrix), rank))
-        root[pivots[:rank] - 1] = dtrtri(np.triu(factor[:rank, :rank]))[0]
-        return root if allowed is None else allowed @ root
+
+def _kernel_root(matrix: Array, polynomials: Array | None) -> Array:
+    """Combinations of the landmarks' kernel functions that are orthonormal under the penalty."""
+    if polynomials is not None:
+        allowed = qr(polynomials.T)[0][:, len(polynomials) :]
+        return allowed @ _kernel_root(allowed.T @ matrix @ allowed, None)
+    if not matrix.any():
+        return np.zeros((len(matrix), 0))
+    factor, pivots, rank, _ = dpstrf(matrix, tol=1e-11 * matrix.diagonal().max())
+    root = np.zeros((len(matrix), rank))
+    root[pivots[:rank] - 1] = dtrtri(np.triu(factor[:rank, :rank]))[0]
+    return root
 
 
 def _unit_vectors(degrees: Array) -> Array:

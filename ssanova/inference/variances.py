@@ -64,7 +64,7 @@ def _profile_interval(fitted: Fitted, own: Array, critical: float) -> tuple[floa
     def excess(shift: float) -> float:
         return np.sqrt(max(tuner.reml.value(refit(shift)) - best, 0)) - critical
 
-    step = critical * min(*(rho_deviation(tuner, j) for j in np.flatnonzero(own)), 1)
+    step = critical * min(*(rho_deviation(tuner, j) for j in np.flatnonzero(own).tolist()), 1)
     furthest = (
         (limits.upper - tuner.system.rho)[own].max(),
         (tuner.system.rho - limits.saturated)[own].min() + 8,
@@ -94,10 +94,8 @@ def _residual(fitted: Fitted, alpha: float) -> Array:
         return np.full(3, on_link)
     # The degrees of freedom fall with what the other variances leave unknown (Satterthwaite's approximation).
     tuner = fitted.by_reml
-    score, freedom = (
-        tuner.reml(tuner.system),
-        max(fitted.dataset.counts.used - tuner.system.prior.free_count, 1),
-    )
+    score = tuner.reml(tuner.system)
+    freedom = max(fitted.dataset.counts.used - tuner.system.prior.free_count, 1.0)
     slope = tuner.system.traces.penalty / (freedom * tuner.reml.scale(tuner.system))
     inflation = slope @ np.linalg.pinv(score.hessian + 1e-6 * np.eye(len(slope)), hermitian=True) @ slope
     freedom = 1 / (1 / freedom + max(inflation, 0))

@@ -83,8 +83,10 @@ class Gaussian(Family):
     def mean_slope(self, eta: Array) -> Array:
         return np.ones_like(eta)
 
-    link = mean
     variance = mean_slope
+
+    def link(self, mean: Array) -> Array:
+        return mean
 
     def allows(self, y: Array) -> Array:
         return np.isfinite(y)
