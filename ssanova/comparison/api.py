@@ -66,7 +66,7 @@ def compare(
             f'Expected named formulas, as in {{"age": "y ~ s(age)"}}, but got {formulas!r:.60}.'
         )
     model_options, fit_options = split_options(options)
-    table, data_options = as_pandas(data, "the data to compare models on"), DataOptions.of(**model_options)
+    table, data_options = as_pandas(data, "compare()"), DataOptions.of(**model_options)
     candidates = [Candidate(name, formula, table, data_options) for name, formula in formulas.items()]
     used, observed = shared_rows(candidates)
     units = np.arange(used.sum()) if groups is None else row_labels(groups, table, used, "groups")[0]
