@@ -22,7 +22,10 @@ from ssanova.inference.residuals import Likelihoods, Residuals
 from ssanova.inference.scores import DcorRequest, score_dependence, score_frames
 from ssanova.inference.tables import anova_table, at_level, smoothing_table
 from ssanova.inference.variances import variance_table
+from ssanova.report.diagnostics import plot_diagnostics
 from ssanova.report.difference import Difference
+from ssanova.report.effects import plot_terms
+from ssanova.report.predictions import plot_prediction
 from ssanova.support.errors import SSANOVAError
 from ssanova.support.threads import single_threaded_blas
 
@@ -400,6 +403,96 @@ class SSANOVAResults:
         if covariates is None:
             raise SSANOVAError('Only a fit with missing="qple" has a covariate model.')
         return covariates.model.table(covariates.first_gapped)
+
+    def summary(self, alpha: float = 0.05, dcor: Mapping[Hashable, Any] | DcorTable | None = None) -> Summary:
+        """The fit, the unpenalised terms, the ANOVA table and any variance components.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the level of the intervals.
+        dcor : dict or DcorTable, optional
+            Add the table of distance correlations: the `groups` for `dcor`, or its finished result.
+
+        Returns
+        -------
+        statsmodels Summary
+            Print it, or call `as_text`, `as_html`, `as_latex` or `as_csv`.
+        """
+        from ssanova.report.summary import summarise
+
+        table = dcor if dcor is None or isinstance(dcor, DcorTable) else self.dcor(dcor)
+        return summarise(self._fitted, self, alpha, table)
+
+    @single_threaded_blas()
+    def plot(self, terms: Terms = None, ax: Axes | None = None, alpha: float = 0.05) -> Figure:
+        """Draw a panel for each term, on the link scale, with its interval and where the data lie.
+
+        Parameters
+        ----------
+        terms : str or list of str, optional
+            By default, all.
+        ax : matplotlib Axes, optional
+            Where to draw a single term.
+        alpha : float
+            One minus the level of the pointwise intervals.
+
+        Returns
+        -------
+        matplotlib Figure
+        """
+        return plot_terms(self._fitted, terms, ax, alpha)
+
+    @single_threaded_blas()
+    def plot_prediction(
+        self,
+        x: str,
+        by: str | None = None,
+        row: str | None = None,
+        col: str | None = None,
+        at: Mapping[str, Any] | None = None,
+        ax: Axes | None = None,
+        alpha: float = 0.05,
+    ) -> Figure:
+        """Draw the mean response against a variable, for the population.
+
+        Parameters
+        ----------
+        x : str
+            The variable along the axis.
+        by, row, col : str, optional
+            A curve, a row of panels and a column of panels for each level, or for a few quantiles.
+        at : dict, optional
+            A value or a list of values for any variable. Those not named are averaged on the link scale.
+        ax : matplotlib Axes, optional
+            Where to draw, if there is one panel.
+        alpha : float
+            One minus the level of the pointwise intervals.
+
+        Returns
+        -------
+        matplotlib Figure
+        """
+        return plot_prediction(self._fitted, {"x": x, "by": by, "row": row, "col": col}, at, ax, alpha)
+
+    def plot_diagnostics(self, *, seed: int = 0) -> Figure:
+        """Draw residual plots that suit the family, and the autocorrelation if there is `ar1`.
+
+        Parameters
+        ----------
+        seed : int
+            Seeds the quantile residuals of counts.
+
+        Returns
+        -------
+        matplotlib Figure
+        """
+        return plot_diagnostics(self._residuals, seed)
+
+    def _repr_html_(self) -> str:
+        from ssanova.report.summary import overview
+
+        return overview(self._fitted, self).as_html()
 
     def __repr__(self) -> str:
         return f"SSANOVAResults({self._fitted.formula.text!r}, {self._fitted.family.name}, nobs={self.nobs}, edf={self.edf:.1f})"

@@ -41,6 +41,13 @@ class _Pairs(Locations):
         return next(pieces)
 
 
+def paired_differences(fitted: Fitted, grid: pd.DataFrame, terms: list[int]) -> Prediction:
+    """The sum of some terms at the first row of each pair, less that at the second."""
+    pairs = _Pairs(fitted, grid, given_factors(fitted, terms, list(grid)), [])
+    pairs.warn_of_extrapolation()
+    return Prediction(pairs, terms, fitted.averaged_posterior, Gaussian())
+
+
 def difference_table(
     fitted: Fitted,
     x: str,
@@ -70,9 +77,7 @@ def difference_table(
         )
     along = _shared_range(fitted, x, group, levels)
     grid = crossed([along, pd.Series(levels, name=group)]).assign(**settings)
-    pairs = _Pairs(fitted, grid, given_factors(fitted, terms, list(grid)), [])
-    pairs.warn_of_extrapolation()
-    prediction = Prediction(pairs, terms, fitted.averaged_posterior, Gaussian())
+    prediction = paired_differences(fitted, grid, terms)
     return pd.concat([along, prediction.summary_frame(alpha, simultaneous, seed=seed)], axis=1)
 
 

@@ -16,6 +16,7 @@ from ssanova.inference.fitted import CONSTANT, Fitted
 from ssanova.inference.locations import Locations
 from ssanova.inference.prediction import Prediction
 from ssanova.solver.families import Gaussian
+from ssanova.support.arrays import Array
 from ssanova.support.errors import SSANOVAError, listing, unknown_name
 
 CURVE_POINTS = 200
@@ -76,8 +77,8 @@ def term_grid(fitted: Fitted, component: int) -> pd.DataFrame:
     factors = fitted.factors([component]) + fitted.offsets([component])
     if not factors:
         return pd.DataFrame(index=range(1))
-    ids = reader.columns([f for f in factors if f.random or isinstance(reader.coders[f], ObjectCoder)])
-    composite = [factor for factor in factors if _is_composite(fitted, factor)]
+    ids = id_columns(fitted, factors)
+    composite = [factor for factor in factors if is_composite(fitted, factor)]
     names = reader.columns(factors)
     single = [name for name in names if name not in ids and name not in reader.columns(composite)]
     continuous = [name for name in single if not is_discrete(fitted, name)]
@@ -87,35 +88,46 @@ def term_grid(fitted: Fitted, component: int) -> pd.DataFrame:
     pieces: list[Any] = [frame[ids].drop_duplicates()] if ids else []
     pieces += [variable_grid(fitted, name, count) for name in single]
     if composite:
-        pieces.append(_rows_along(fitted, composite, count))
+        pieces.append(rows_along(fitted, composite, count))
     grid = crossed(sorted(pieces, key=lambda piece: names.index(pd.DataFrame(piece).columns[0])))
     return grid[names + [name for name in grid if name not in names]]
 
 
-def _is_composite(fitted: Fitted, factor: Factor) -> bool:
+def id_columns(fitted: Fitted, factors: Sequence[Factor]) -> list[str]:
+    """The columns that name subjects, relatives or objects."""
+    reader = fitted.reader
+    return reader.columns([f for f in factors if f.random or isinstance(reader.coders[f], ObjectCoder)])
+
+
+def is_composite(fitted: Fitted, factor: Factor) -> bool:
     """Whether it is one number computed from several columns, as in s(weight / height**2)."""
     coder = fitted.reader.coders[factor]
     return isinstance(coder, NumberCoder) and len(coder.names) == 1 and len(coder.columns) > 1
 
 
-def _rows_along(fitted: Fitted, factors: list[Factor], count: int) -> pd.DataFrame:
-    """Fitted rows that spread over the first factor's values, with a column for each factor."""
+def rows_along(fitted: Fitted, factors: list[Factor], steps: Array | int) -> pd.DataFrame:
+    """Fitted rows near these values of the first factor, or this many even ones, with a column for each factor."""
     frame, columns = fitted.dataset.frame, fitted.reader.columns(factors)
     rows = frame.loc[complete_rows(frame, columns), columns]
     values = fitted.reader.values(rows, factors)
     order = np.argsort(values[factors[0]])
     ordered = values[factors[0]][order]
-    chosen = order[np.unique(np.searchsorted(ordered, np.linspace(ordered[0], ordered[-1], count)))]
+    targets = np.linspace(ordered[0], ordered[-1], steps) if isinstance(steps, int) else steps
+    chosen = order[np.unique(np.searchsorted(ordered, targets).clip(max=len(order) - 1))]
     coders: Any = fitted.reader.coders
     return rows.iloc[chosen].assign(**{coders[factor].names[0]: values[factor][chosen] for factor in factors})
+
+
+def effect_at(fitted: Fitted, component: int, grid: pd.DataFrame) -> Prediction:
+    """One component, on the link scale, at rows in the model's own columns."""
+    locations = Locations(fitted, grid, fitted.factors([component]), fitted.offsets([component]))
+    return Prediction(locations, [component], fitted.averaged_posterior, Gaussian())
 
 
 def effect_table(fitted: Fitted, component: int, alpha: float, simultaneous: bool) -> pd.DataFrame:
     """One component on its grid."""
     grid = term_grid(fitted, component)
-    locations = Locations(fitted, grid, fitted.factors([component]), fitted.offsets([component]))
-    prediction = Prediction(locations, [component], fitted.averaged_posterior, Gaussian())
-    return pd.concat([grid, prediction.summary_frame(alpha, simultaneous)], axis=1)
+    return pd.concat([grid, effect_at(fitted, component, grid).summary_frame(alpha, simultaneous)], axis=1)
 
 
 def given_factors(fitted: Fitted, components: Sequence[int], columns: Sequence[str]) -> list[Factor]:

@@ -1,15 +1,48 @@
 """The result of `difference`."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from ssanova.inference.difference import regions_of
+from ssanova.report.marks import add_title, draw_curve, draw_zero
+from ssanova.report.scales import Scale
+from ssanova.report.text import number, percent, value_text
+from ssanova.support.figures import colour, panels, wrapped
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from ssanova.report.tables import Report
 
 
 @dataclass(frozen=True, eq=False)
 class Difference:
+    """One group's population curve less another's, from `SSANOVAResults.difference`.
+
+    Attributes
+    ----------
+    table : DataFrame
+        The variable along the curves, then `mean`, `mean_se`, `mean_ci_lower` and `mean_ci_upper`.
+    regions : DataFrame
+        A row for each stretch where the band excludes zero: `start`, `end`, `sign` (1 where the first level is
+        higher, else -1) and `area`, between the curve and zero. It may be empty.
+    quantity : str
+        What is subtracted: the response, on the link scale.
+    group : str
+        The column of the groups.
+    levels : tuple
+        The two groups.
+    alpha : float
+        One minus the level of the band.
+    simultaneous : bool
+        Whether the band covers the whole curve at once.
+    """
+
     table: pd.DataFrame
     quantity: str
     group: str
@@ -19,4 +52,73 @@ class Difference:
 
     @property
     def regions(self) -> pd.DataFrame:
+        """The stretches where the band excludes zero."""
         return regions_of(self.table)
+
+    def plot(self, ax: Axes | None = None) -> Figure:
+        """Draw the difference in its band, and shade the regions where the band excludes zero.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Where to draw.
+
+        Returns
+        -------
+        matplotlib Figure
+        """
+        figure, (panel,) = panels(ax=ax, size=(5.6, 3.8))
+        along, regions = self.table.iloc[:, 0], self.regions
+        scale, shown = Scale(along, str(along.name), may_cut=False), {}
+        scale.dress(panel)
+        draw_zero(panel)
+        draw_curve(panel, scale.observed, self.table, "#222222", opacity=0.16)
+        for sign in regions["sign"].unique():
+            own, shade = regions[regions["sign"] == sign], colour(int(sign < 0))
+            for start, end in zip(scale.place(own["start"]), scale.place(own["end"]), strict=True):
+                look = {"facecolor": (shade, 0.15), "edgecolor": (shade, 0.4), "linewidth": 0.6, "zorder": 0}
+                shown[wrapped(self._higher(sign), 30)] = panel.axvspan(start, end, **look)  # type: ignore[arg-type]
+        if shown:
+            panel.legend(shown.values(), shown.keys(), fontsize=9, edgecolor="none")
+        panel.set(xlim=scale.limits, ylabel=wrapped(f"Difference in {self.quantity}"))
+        first, second = map(value_text, self.levels)
+        verdict = "shaded where it excludes zero" if shown else "it includes zero throughout"
+        add_title(panel, f"{self.group}: {first} − {second}", f"{self._band}; {verdict}")
+        return figure
+
+    @property
+    def _band(self) -> str:
+        return f"{percent(1 - self.alpha)} {'simultaneous' if self.simultaneous else 'pointwise'} band"
+
+    def _higher(self, sign: int) -> str:
+        return f"{value_text(self.levels[int(sign < 0)])} is higher"
+
+    def _report(self) -> Report:
+        from ssanova.report.tables import Report, Table
+
+        along, (first, second) = self.table.iloc[:, 0], map(value_text, self.levels)
+        ends = along.iloc[[0, -1]]
+
+        def position(value: Any) -> str:
+            if isinstance(value, float):  # Enough digits to tell the grid's points apart.
+                return number(value, 3 + len(f"{ends.abs().max() / (ends.max() - ends.min()):.0f}"))
+            return value_text(value.round("s"))
+
+        lead = [
+            f"Difference in {self.quantity} for {self.group}: {first} minus {second}, along {along.name} from "
+            f"{position(ends.iloc[0])} to {position(ends.iloc[1])}."
+        ]
+        rows = [
+            (self._higher(row.sign), position(row.start), position(row.end), number(row.area))
+            for row in self.regions.itertuples()
+        ]
+        if not rows:
+            return Report([*lead, f"The {self._band} includes zero throughout."], [], [])
+        title = f"Where the {self._band} excludes zero"
+        return Report(lead, [Table(title, ["", "start", "end", "area"], rows, "lrrr")], [])
+
+    def __repr__(self) -> str:
+        return self._report().as_text()
+
+    def _repr_html_(self) -> str:
+        return self._report().as_html()

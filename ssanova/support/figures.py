@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import textwrap
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ssanova.support.errors import SSANOVAError
@@ -25,6 +27,11 @@ def literal(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
+def wrapped(text: object, width: int = 44) -> str:
+    """A user's text, literal and in lines that fit a panel."""
+    return literal(textwrap.fill(str(text), width, max_lines=4, placeholder="…", break_on_hyphens=False))
+
+
 def panels(
     count: int = 1,
     *,
@@ -38,7 +45,7 @@ def panels(
         if count != 1:
             raise SSANOVAError(f"ax= takes one panel, but this plot has {count}. Ask for one, or omit ax=.")
         figure: Any = ax.figure
-        return figure.figure, [ax]
+        return _shown_once(figure.figure), [ax]
 
     import matplotlib.pyplot as plt
 
@@ -57,4 +64,17 @@ def panels(
         spare.remove()
     for panel in axes[:count]:
         panel.spines[["top", "right"]].set_visible(False)
-    return figure, axes[:count]
+    return _shown_once(figure), axes[:count]
+
+
+def _shown_once(figure: Any) -> Figure:
+    """A notebook shows a cell's value and then pyplot's open figures, so one that was the value must close."""
+    figure._repr_mimebundle_ = partial(_close_if_inline, figure)
+    return figure
+
+
+def _close_if_inline(figure: Figure, **_: Any) -> None:
+    import matplotlib.pyplot as plt
+
+    if "inline" in plt.get_backend():
+        plt.close(figure)

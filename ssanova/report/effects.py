@@ -1,0 +1,174 @@
+"""A panel for each term: which kind it gets, and the panels of curves, levels and individuals."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from ssanova.formula.objects import EmbeddingCoder
+from ssanova.inference.bands import pointwise_critical
+from ssanova.inference.difference import paired_differences
+from ssanova.inference.fitted import CONSTANT, Fitted
+from ssanova.inference.grids import CURVE_POINTS, crossed, curve_points, effect_at
+from ssanova.report import marks
+from ssanova.report.scales import Scale
+from ssanova.report.surfaces import draw_embedding, draw_surfaces
+from ssanova.report.text import percent
+from ssanova.report.variables import TermVariables, is_ordered, row_labels
+from ssanova.support.arrays import Array
+from ssanova.support.errors import SSANOVAError
+from ssanova.support.figures import PALETTE, colour, panels, wrapped
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_MOST_NAMED = 24
+_MOST_RANKED = 4_000
+_MOST_CURVES = 100
+
+
+def plot_terms(fitted: Fitted, terms: Any, ax: Axes | None, alpha: float) -> Figure:
+    pointwise_critical(alpha)
+    components = list(range(len(fitted.formula.terms))) if terms is None else fitted.find(terms)
+    if not components or CONSTANT in components:
+        raise SSANOVAError("There is nothing to plot: the constant has no panel, so name at least one term.")
+    count = len(components)
+    columns = 2 if count == 4 else 3 if count <= 9 else 4
+    figure, axes = panels(count, ax=ax, columns=columns, size=(5.8, 4.3) if count == 1 else (4.2, 3.3))
+    for panel, component in zip(axes, components, strict=True):
+        note = _Panel(panel, TermVariables(fitted, component), alpha).draw()
+        marks.add_title(panel, fitted.labels[component], note)
+    return figure
+
+
+class _Panel:
+    """Each way of drawing returns the small print that explains it."""
+
+    def __init__(self, panel: Axes, term: TermVariables, alpha: float) -> None:
+        self.panel, self.term, self.alpha = panel, term, alpha
+        self.slope, self.scales = term.slope_variable(), term.scales
+        # Lines by group show more than the groups' slopes would.
+        if self.slope is not None and (term.ids or len(term.scales) > 1):
+            self.scales = [scale for scale in term.scales if scale is not self.slope]
+        if len(self.scales) > 1 or self.scales is term.scales:
+            self.slope, self.scales = None, term.scales
+
+    def draw(self) -> str:
+        term, panel = self.term, self.panel
+        coders = [term.fitted.reader.coders[factor] for factor in term.factors]
+        if len(coders) == 1 and isinstance(coders[0], EmbeddingCoder) and coders[0].source.shape[1] > 1:
+            return draw_embedding(panel, term, self.alpha)
+        if len(self.scales) > 1:
+            return draw_surfaces(panel, term, self.alpha)
+        marks.draw_zero(panel)
+        what = "Effect on" if self.slope is None else f"Added slope in {self.slope.name} of"
+        panel.set_ylabel(wrapped(f"{what} {term.fitted.effect_name}", 36))
+        names = term.ids + term.discrete
+        groups, codes = term.groups(names)
+        if self.scales:
+            draw = self._curves if len(groups) <= len(PALETTE) else self._many_curves
+            return draw(self.scales[0], groups, codes)
+        few = len(groups) <= _MOST_NAMED and len(term.groups(names[1:])[0]) <= len(PALETTE)
+        return self._levels(groups, codes) if few and not term.ids else self._ranking(groups)
+
+    def _estimates(self, grid: pd.DataFrame) -> pd.DataFrame:
+        fitted, component = self.term.fitted, self.term.component
+        if self.slope is None:
+            return effect_at(fitted, component, grid).summary_frame(self.alpha)
+        low, high = self.slope.limits
+        pairs = crossed([grid, pd.Series([high, low], name=self.slope.name)])
+        return paired_differences(fitted, pairs, [component]).summary_frame(self.alpha) / (high - low)
+
+    def _along(self, scale: Scale, groups: pd.DataFrame, count: int) -> tuple[Array, list[pd.DataFrame]]:
+        """Positions, and each group's estimates there."""
+        x, grid = scale.grid(count)
+        estimates = self._estimates(crossed([groups, grid]))
+        scale.dress(self.panel)
+        return x, [estimates.iloc[start : start + len(x)] for start in range(0, len(estimates), len(x))]
+
+    def _curves(self, scale: Scale, groups: pd.DataFrame, codes: Array) -> str:
+        panel, fitted, lines = self.panel, self.term.fitted, []
+        x, curves = self._along(scale, groups, curve_points(fitted, scale.name))
+        shades = marks.series_colours(len(groups), all(is_ordered(fitted, name) for name in groups))
+        for code, (curve, shade) in enumerate(zip(curves, shades, strict=True)):
+            own = scale.observed[codes == code]
+            inside = _spanning(x, own)
+            lines.append(
+                marks.draw_curve(panel, x[inside], curve[inside], shade, 0.2 if len(groups) < 4 else 0.1)
+            )
+            marks.draw_data(panel, scale, own, shade, code, len(groups))
+        marks.make_room_for_data(panel)
+        if len(groups.columns):
+            title = ", ".join(groups.columns)
+            marks.add_legend(panel, lines, row_labels(groups), title, ncols=1 + (len(groups) > 4))
+        return ""
+
+    def _many_curves(self, scale: Scale, groups: pd.DataFrame, codes: Array) -> str:
+        chosen = marks.thinned(len(groups), _MOST_CURVES)
+        x, curves = self._along(scale, groups.iloc[chosen], CURVE_POINTS // 2)
+        spans = [_spanning(x, scale.observed[codes == code]) for code in chosen]
+        for curve, inside in zip(curves, spans, strict=True):
+            look = {"color": colour(0), "linewidth": 0.8, "alpha": min(0.7, 3 / np.sqrt(len(chosen)))}
+            self.panel.plot(x[inside], curve["mean"].to_numpy()[inside], **look)
+        largest = np.argmax([c["mean"][inside].abs().mean() for c, inside in zip(curves, spans, strict=True)])
+        marks.draw_curve(self.panel, x[spans[largest]], curves[largest][spans[largest]], colour(1))
+        marks.draw_data(self.panel, scale, scale.observed)
+        marks.make_room_for_data(self.panel)
+        return (
+            f"{_count(len(chosen), len(groups))} curves; the largest has its {percent(1 - self.alpha)} band"
+        )
+
+    def _levels(self, groups: pd.DataFrame, codes: Array) -> str:
+        """The first factor along the axis, and any others by colour."""
+        first, *others = groups.columns
+        estimates, handles = self._estimates(groups), []
+        (levels, places), (series, members) = self.term.groups([first]), self.term.groups(others)
+        rows = np.unique(codes, return_index=True)[1]
+        joined = is_ordered(self.term.fitted, first)
+        for code, shade in enumerate(marks.series_colours(len(series))):
+            own, shift = members[rows] == code, (code - (len(series) - 1) / 2) * min(0.16, 0.7 / len(series))
+            handles.append(
+                marks.draw_points(self.panel, places[rows][own] + shift, estimates[own], shade, joined)
+            )
+        labels = [wrapped(label, 18) for label in row_labels(levels)]
+        if len(levels) <= 6:
+            labels = [f"{label}\n({n:,})" for label, n in zip(labels, np.bincount(places), strict=True)]
+        marks.label_levels(self.panel, labels)
+        self.panel.set_xlabel(wrapped(f"{first} (rows)" if len(levels) <= 6 else first))
+        if others:
+            marks.add_legend(self.panel, handles, row_labels(series), ", ".join(others))
+        return ""
+
+    def _ranking(self, groups: pd.DataFrame) -> str:
+        """Individuals, or many levels, from the lowest effect to the highest."""
+        panel, shown = self.panel, groups.iloc[marks.thinned(len(groups), _MOST_RANKED)]
+        estimates = self._estimates(shown.reset_index(drop=True)).sort_values("mean", kind="stable")
+        ranks, name = np.arange(len(shown)), ", ".join(groups.columns)
+        if len(shown) <= _MOST_NAMED:
+            marks.draw_points(panel, ranks, estimates, colour(0))
+            marks.label_levels(
+                panel, [wrapped(label, 28) for label in row_labels(shown.iloc[estimates.index])]
+            )
+            panel.set_xlabel(wrapped(name))
+            return ""
+        lower, upper = estimates["mean_ci_lower"].to_numpy(), estimates["mean_ci_upper"].to_numpy()
+        clear, share = (lower > 0) | (upper < 0), 100 * (ranks + 0.5) / len(ranks)
+        shades = np.where(clear, "#F0B48A", "#B3D4E8").tolist()
+        width = float(np.clip(150 / len(ranks), 0.4, 2))
+        panel.vlines(share, lower, upper, colors=shades, linewidth=width, zorder=0.5)
+        panel.plot(share, estimates["mean"].to_numpy(), "o", color=colour(0), markersize=1 + width)
+        panel.set_xlabel(wrapped(f"{name}, by percentile of effect"))
+        return f"{_count(len(shown), len(groups))} effects; orange: interval excludes 0"
+
+
+def _spanning(x: Array, observed: Array) -> Array:
+    """The fewest grid points that reach across some data."""
+    first = np.searchsorted(x, observed.min(), "right") - 1
+    return (np.arange(len(x)) >= first) & (np.arange(len(x)) <= np.searchsorted(x, observed.max()))
+
+
+def _count(shown: int, total: int) -> str:
+    return f"{total:,}" if shown == total else f"{shown:,} of {total:,}"

@@ -1,0 +1,105 @@
+"""The marks that plots share. Estimates come as frames with the columns of `summary_frame`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from ssanova.report.scales import Scale
+from ssanova.support.arrays import Array
+from ssanova.support.figures import GREY, PALETTE, colour, wrapped
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_MOST_TICKS = 400
+_LINE_OF_SMALL_TEXT = 10  # In points.
+
+
+def thinned(count: int, most: int) -> Array:
+    """The positions of at most `most` of `count` things, the same each time."""
+    if count <= most:
+        return np.arange(count)
+    return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
+
+
+def series_colours(count: int, ordered: bool = False) -> list[Any]:
+    """Distinct colours, or a sequence of them for values that have an order."""
+    if count <= 2 or (count <= len(PALETTE) and not ordered):
+        return [colour(position) for position in range(count)]
+    from matplotlib import colormaps
+
+    return list(colormaps["viridis"](np.linspace(0, 0.85, count)))
+
+
+def draw_curve(panel: Axes, x: Array, estimates: pd.DataFrame, shade: Any, opacity: float = 0.2) -> Any:
+    """A curve in its band. Returns the line."""
+    lower, upper = estimates["mean_ci_lower"], estimates["mean_ci_upper"]
+    panel.fill_between(x, lower, upper, color=shade, alpha=opacity, linewidth=0)
+    return panel.plot(x, estimates["mean"].to_numpy(), color=shade, linewidth=1.8)[0]
+
+
+def draw_points(panel: Axes, x: Array, estimates: pd.DataFrame, shade: Any, joined: bool = False) -> Any:
+    """Points on their intervals. Returns the points."""
+    panel.vlines(x, estimates["mean_ci_lower"], estimates["mean_ci_upper"], color=shade, linewidth=1.5)
+    style = "o-" if joined else "o"
+    return panel.plot(x, estimates["mean"].to_numpy(), style, color=shade, markersize=5, linewidth=0.8)[0]
+
+
+def draw_zero(panel: Axes) -> None:
+    panel.axhline(0, color=GREY, linewidth=0.7, linestyle=(0, (4, 3)), zorder=1)
+
+
+def draw_data(
+    panel: Axes, scale: Scale, positions: Array, shade: Any = GREY, lane: int = 0, lanes: int = 1
+) -> None:
+    """Show where data lie, in a lane along the bottom: a tick for each of a few, else a histogram."""
+    positions = positions[(positions >= scale.limits[0]) & (positions <= scale.limits[1])]
+    height, place = (0.06 if lanes == 1 else 0.09 / lanes), panel.get_xaxis_transform()
+    bottom, style = lane * height, {"color": shade, "transform": place, "gid": "data"}
+    if len(positions) <= _MOST_TICKS:
+        panel.vlines(positions, bottom, bottom + min(height, 0.03), linewidth=0.6, alpha=0.6, **style)
+        return
+    distinct, counts = np.unique(positions, return_counts=True)
+    if len(distinct) <= 120:
+        tops = bottom + height * np.maximum(counts / counts.max(), 0.08)
+        panel.vlines(distinct, bottom, tops, linewidth=1.5, alpha=0.5, **style)
+        return
+    counts, edges = np.histogram(positions, scale.steps(51))
+    tops = bottom + height * np.maximum(counts / counts.max(), 0.08) * (counts > 0)
+    panel.fill_between(edges, bottom, np.append(tops, tops[-1]), step="post", linewidth=0, alpha=0.4, **style)
+
+
+def make_room_for_data(panel: Axes) -> None:
+    low, high = panel.get_ylim()
+    panel.set_ylim(low - 0.07 * (high - low), high)
+
+
+def label_levels(panel: Axes, labels: Sequence[str]) -> None:
+    """Name the positions 0, 1, ... of the x axis."""
+    crowded = max(len(line) for label in labels for line in label.splitlines() or [""]) * len(labels) > 42
+    turned: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    panel.set_xticks(range(len(labels)), labels, fontsize=8 if len(labels) > 8 else 9, **turned)
+    panel.set_xlim(-0.6, len(labels) - 0.4)
+
+
+def add_legend(
+    owner: Axes | Figure, handles: Sequence[Any], labels: Sequence[str], title: str, **place: Any
+) -> None:
+    """Labels are passed outright, as matplotlib would skip one that starts with an underscore."""
+    look: dict[str, Any] = {"fontsize": 8, "title_fontsize": 8, "edgecolor": "none", "handlelength": 1.4}
+    owner.legend(handles, [wrapped(label, 24) for label in labels], title=wrapped(title, 24), **look, **place)
+
+
+def add_title(panel: Axes, title: str, note: str = "") -> None:
+    """A title, over a line of small print."""
+    note = wrapped(note, 64)
+    lines = len(note.splitlines())
+    panel.set_title(wrapped(title, 44), fontsize=11, pad=6 + _LINE_OF_SMALL_TEXT * lines)
+    if note:
+        place: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points"}
+        panel.annotate(note, (0.5, 1), (0, 3), ha="center", va="bottom", fontsize=7.5, color=GREY, **place)

@@ -1,0 +1,102 @@
+"""How a continuous column is laid along an axis."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from ssanova.formula.columns import as_dates, as_numbers, from_numbers, kind_of
+from ssanova.support.arrays import Array
+from ssanova.support.figures import wrapped
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_UNITS_IN_A_DAY = {"days": 1, "hours": 24, "minutes": 1_440, "seconds": 86_400}
+
+
+class Scale:
+    """Numbers, dates or durations. Where a long tail would crowd the rest, the axis is logarithmic or is cut.
+
+    `observed` has the position of each value of the column, and `limits` the positions shown.
+    """
+
+    def __init__(self, column: pd.Series, name: str, may_cut: bool = True) -> None:
+        self.name, self.kind, self._like = name, kind_of(column), column.dropna()[:1]
+        self.observed, self._factor, self._unit = as_numbers(column, name), 1, ""
+        if self.kind == "duration":
+            longest = np.nanmax(np.abs(self.observed))
+            self._unit = next((u for u, count in _UNITS_IN_A_DAY.items() if longest * count > 3), "seconds")
+            self._factor = _UNITS_IN_A_DAY[self._unit]
+            self.observed = self.observed * self._factor
+        known = self.observed[~np.isnan(self.observed)]
+        low, high = known.min(), known.max()
+        bulk = np.quantile(known, [0.05, 0.95])
+        crowding = np.ptp(bulk) / (high - low) if high > low else 1.0
+        self.log = bool(
+            self.kind != "date"
+            and 0 < 30 * low < high
+            and crowding < 0.35
+            and np.log(bulk[1] / bulk[0]) > 0.25 * np.log(high / low)
+        )
+        if may_cut and not self.log and 0 < crowding < 0.1:
+            near = known[np.abs(known - bulk.mean()) < 2.5 * np.ptp(bulk)]
+            low, high = near.min(), near.max()
+        self.limits, self._beyond = (low, high), np.count_nonzero((known < low) | (known > high))
+
+    def place(self, column: pd.Series) -> Array:
+        """The positions of some values."""
+        return as_numbers(column, self.name) * self._factor
+
+    def values(self, positions: Array) -> pd.Series:
+        """The inverse of `place`."""
+        return pd.Series(from_numbers(positions / self._factor, self._like), name=self.name)
+
+    def steps(self, count: int) -> Array:
+        """Positions that look evenly spaced."""
+        return (np.geomspace if self.log else np.linspace)(*self.limits, count)
+
+    def grid(self, count: int) -> tuple[Array, pd.DataFrame]:
+        """Positions across the axis, and the model's columns there."""
+        steps = self.steps(count)
+        # Dates are rounded on the way back, which must not take them outside the data.
+        inset = 0 if self.kind == "number" else 1e-6 * np.ptp(self.limits)
+        return steps, self.values(np.clip(steps, steps[0] + inset, steps[-1] - inset)).to_frame()
+
+    def fraction(self, positions: Array) -> Array:
+        """How far along the axis each position is."""
+        warp: Any = np.log if self.log else np.asarray
+        low, high = warp(self.limits)
+        return (warp(positions) - low) / ((high - low) or 1)
+
+    def quantiles(self, count: int) -> Array:
+        """Round positions near the middles of `count` equal parts of the data."""
+        middles = np.nanquantile(self.observed, (np.arange(count) + 0.5) / count, method="nearest")
+        gaps = np.diff(np.unique(middles))
+        spread = gaps.min() if len(gaps) else np.nanstd(self.observed) or 1
+        rounded = middles.round(-int(np.floor(np.log10(spread / 3))))
+        return np.unique(np.clip(rounded, np.nanmin(self.observed), np.nanmax(self.observed)))
+
+    @property
+    def label(self) -> str:
+        notes = [self._unit] * bool(self._unit) + [f"{self._beyond:,} beyond the axis"] * bool(self._beyond)
+        return wrapped(f"{self.name} ({'; '.join(notes)})" if notes else self.name)
+
+    def dress(self, panel: Axes, side: str = "x", most_ticks: int = 7) -> None:
+        """Give a panel's x or y axis this scale and label."""
+        from matplotlib import dates, ticker
+
+        axis = getattr(panel, f"{side}axis")
+        axis.set_label_text(self.label)
+        if self.log:
+            panel.set(**{f"{side}scale": "log"})
+            axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+            axis.set_minor_formatter(ticker.NullFormatter())
+        elif self.kind == "date":
+            zone = as_dates(self._like).dt.tz
+            axis.axis_date(zone)
+            locator = dates.AutoDateLocator(zone, minticks=2, maxticks=max(most_ticks, 6))
+            axis.set_major_locator(locator)
+            axis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))

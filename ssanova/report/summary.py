@@ -1,0 +1,214 @@
+"""What a summary says. It loads statsmodels, so import this on first use."""
+
+from collections.abc import Callable, Iterator, Mapping
+from itertools import zip_longest
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from ssanova.dependence import DcorTable
+from ssanova.inference.fitted import Fitted
+from ssanova.report.tables import Report, Table
+from ssanova.report.text import number, percent, pvalue
+from ssanova.support.errors import listing
+
+_MOST_PATTERNS = 10
+_COLLINEAR = 5.0
+
+
+class Results(Protocol):
+    """What a summary reads from the results."""
+
+    ar1: float | None
+    dispersion: float | None
+    converged: bool
+
+    @property
+    def params(self) -> pd.Series: ...
+    @property
+    def bse(self) -> pd.Series: ...
+    @property
+    def tvalues(self) -> pd.Series: ...
+    @property
+    def pvalues(self) -> pd.Series: ...
+    @property
+    def deviance(self) -> float: ...
+    @property
+    def llf(self) -> float: ...
+    @property
+    def aic(self) -> float: ...
+    def conf_int(self, alpha: float) -> pd.DataFrame: ...
+    def anova(self, alpha: float) -> pd.DataFrame: ...
+    def variance_components(self, alpha: float) -> pd.DataFrame: ...
+
+
+def overview(fitted: Fitted, results: Results) -> Report:
+    """The part of a summary that costs nothing to compute."""
+    hint = f"Terms: {', '.join(term.label for term in fitted.formula.terms) or 'none'}."
+    notes = [
+        *_data_notes(fitted),
+        hint,
+        "See summary() for the estimates and tests, and plot() for the effects.",
+    ]
+    return Report(_lead(fitted, results), [_fit_table(fitted, results, {})], notes)
+
+
+def summarise(fitted: Fitted, results: Results, alpha: float, dcor: DcorTable | None) -> Report:
+    intervals = results.conf_int(alpha)
+    measures = {"Log-likelihood": results.llf, "Deviance": results.deviance, "AIC": results.aic}
+    tables, notes = [_fit_table(fitted, results, measures)], list(_data_notes(fitted))
+    if len(intervals):
+        tables.append(_parameter_table(results, intervals, alpha))
+    if fitted.formula.terms:
+        anova = results.anova(alpha)
+        tables.append(_anova_table(anova, fitted.effect_name))
+        notes += _anova_notes(anova, alpha)
+    if any(term.random for term in fitted.formula.terms):
+        variances = results.variance_components(alpha)
+        tables.append(_variance_table(variances, alpha))
+        notes += _variance_notes(fitted, variances)
+    if shapes := fitted.estimate.settings.shapes:
+        rows = [(factor.label, f"{shape.nu:g}", number(shape.length)) for factor, shape in shapes.items()]
+        tables.append(Table("Matérn kernels", ["", "nu", "length"], rows, "lrr"))
+    if _has_gaps(fitted):
+        tables.append(_pattern_table(fitted))
+    if dcor is not None:
+        tables.append(_dcor_table(dcor))
+        notes.append("Read each dcor against its null mean, which is what independence would give.")
+    return Report(_lead(fitted, results), tables, notes)
+
+
+def _lead(fitted: Fitted, results: Results) -> Iterator[str]:
+    """The formula, and whatever must be known before any number is read."""
+    yield f"Formula: {fitted.formula.text}"
+    if not results.converged:
+        yield "Warning: the fit did not converge, so its estimates and intervals may be wrong."
+    if separated := fitted.estimate.separated:
+        yield (
+            f"Warning: separation. {', '.join(separated)} predicts some responses perfectly. A weak prior keeps "
+            "the estimates finite; their size is not to be trusted."
+        )
+
+
+def _fit_table(fitted: Fitted, results: Results, measures: Mapping[str, float]) -> Table:
+    counts, response, family = fitted.dataset.counts, fitted.reader.response, fitted.family
+    model: dict[str, Any] = {"Response": response.name}
+    if response.event is not None:
+        model["Event"] = response.event
+    model |= {"Family": family.name, "Link": family.link_name, "Method": _method(fitted)}
+    model["Measure"] = "uniform" if fitted.structure.domains.uniform else "data"
+    if fitted.dataset.weights_column is not None:
+        model["Weights"] = fitted.dataset.weights_column
+    model["Converged"] = "yes" if results.converged else "NO"
+    fit = {"Rows used": f"{counts.used:,}", "Rows dropped": f"{counts.given - counts.used:,}"}
+    fit |= {"Effective df": f"{fitted.edf:.2f}", "Residual df": f"{fitted.df_resid:.2f}"}
+    scale = fitted.scale if family.has_scale else None
+    extras = {"Scale": scale, "Dispersion": results.dispersion, "AR(1) correlation": results.ar1}
+    fit |= {name: number(value) for name, value in extras.items() if value is not None}
+    fit |= {name: number(value, 6) for name, value in measures.items()}
+    pairs = zip_longest(model.items(), fit.items(), fillvalue=("", ""))
+    return Table("Smoothing Spline ANOVA", None, [left + right for left, right in pairs], "lllr")
+
+
+def _method(fitted: Fitted) -> str:
+    options = fitted.options
+    method = options.method.upper() + ("" if options.method == "reml" else f", alpha {options.alpha:g}")
+    return (method if options.smoothing is None else "smoothing given") + ", select" * options.select
+
+
+def _has_gaps(fitted: Fitted) -> bool:
+    covariates = fitted.covariates
+    return covariates is not None and covariates.first_gapped < len(covariates.names)
+
+
+def _data_notes(fitted: Fitted) -> Iterator[str]:
+    counts, series = fitted.dataset.counts, fitted.dataset.series
+    if counts.incomplete:
+        yield f"Rows dropped for missing values: {counts.incomplete:,}, from {counts.describe_gaps()}."
+    if counts.weightless:
+        yield f"Rows dropped for zero weight: {counts.weightless:,}."
+    if _has_gaps(fitted):
+        yield (
+            "Rows with missing covariates are kept by QPLE. It assumes that values are missing at random: given "
+            "what was observed in a row, whether a value is missing does not depend on that value."
+        )
+    if series:
+        within = f" within each {listing(series[:1])}" if len(series) > 1 else ""
+        yield f"Errors are AR(1) in {series[-1]!r}{within}. The correlation is at one unit of time, or one day."
+
+
+def _from_frame(
+    title: str, frame: pd.DataFrame, columns: Mapping[str, tuple[str, Callable[..., str]]]
+) -> Table:
+    """`columns` gives each shown column its header and its format."""
+    cells = [map(form, frame[name]) for name, (_, form) in columns.items()]
+    headers = ["", *(header for header, _ in columns.values())]
+    return Table(title, headers, zip(frame.index, *cells, strict=True), "l" + "r" * len(columns))
+
+
+def _interval_columns(alpha: float) -> dict[str, tuple[str, Callable[..., str]]]:
+    return {"lower": (f"[{alpha / 2:.6g}", number), "upper": (f"{1 - alpha / 2:.6g}]", number)}
+
+
+def _parameter_table(results: Results, intervals: pd.DataFrame, alpha: float) -> Table:
+    frame = intervals.set_axis(["lower", "upper"], axis=1)
+    frame = frame.assign(coef=results.params, se=results.bse, z=results.tvalues, p=results.pvalues)
+    columns: dict[str, Any] = {"coef": ("coef", number), "se": ("std err", number)}
+    columns |= {"z": ("z", lambda z: f"{z:.2f}" if abs(z) < 1e4 else number(z, 2)), "p": ("P>|z|", pvalue)}
+    return _from_frame("Unpenalised terms", frame, columns | _interval_columns(alpha))
+
+
+def _anova_table(anova: pd.DataFrame, quantity: str) -> Table:
+    formats: dict[str, Any] = {"edf": "{:.2f}".format, "share": "{:z.3f}".format}
+    formats |= {"kappa": "{:.2f}".format, "pvalue": pvalue}
+    formats |= dict.fromkeys(("min", "max", "half_width"), lambda value: number(value, 3))
+    return _from_frame(f"ANOVA of {quantity}", anova, {name: (name, form) for name, form in formats.items()})
+
+
+def _anova_notes(anova: pd.DataFrame, alpha: float) -> Iterator[str]:
+    yield (
+        "ANOVA: share is a term's part of the fit's variation, and kappa its collinearity with the others (1 is "
+        f"none). Over the data it runs from min to max, with a {percent(1 - alpha)} interval of +/- half_width on "
+        "average."
+    )
+    if len(collinear := anova.index[(anova["kappa"] > _COLLINEAR) & (anova["edf"] > 0.5)]):
+        yield f"The data hardly tell these terms from the others (kappa above {_COLLINEAR:g}): {', '.join(collinear)}."
+
+
+def _variance_table(variances: pd.DataFrame, alpha: float) -> Table:
+    # A fixed residual variance, such as the logistic's, has no interval.
+    variances.loc[variances["lower"] == variances["upper"], ["lower", "upper"]] = np.nan
+    columns: dict[str, Any] = {"variance": ("variance", number), **_interval_columns(alpha)}
+    return _from_frame("Variance components", variances, columns | {"share": ("share", "{:.3f}".format)})
+
+
+def _variance_notes(fitted: Fitted, variances: pd.DataFrame) -> Iterator[str]:
+    for factor in fitted.formula.factors:
+        if factor.call == "ped":
+            name = (
+                "Heritability" if fitted.structure.domains.kinds[factor] == "additive" else "Familial share"
+            )
+            yield f"{name}, given the covariates: {variances.loc[factor.label, 'share']:.3f}, the share of {factor.label}."
+    if fitted.family.link_name == "logit":
+        yield "Variances are on the latent (logit) scale, where the residual variance is pi^2/3."
+    elif fitted.family.link_name == "log":
+        yield "Variances are on the log scale."
+
+
+def _pattern_table(fitted: Fitted) -> Table:
+    assert fitted.covariates is not None
+    patterns = fitted.covariates.patterns()
+    shown, rest = list(patterns.iloc[:_MOST_PATTERNS].items()), patterns.iloc[_MOST_PATTERNS:]
+    shown += [(f"({len(rest):,} more patterns)", rest.sum())] if len(rest) else []
+    rows = [(name, f"{count:,}", f"{count / patterns.sum():.3f}") for name, count in shown]
+    return Table("Patterns of missing covariates (QPLE)", ["missing", "rows", "share"], rows, "lrr")
+
+
+def _dcor_table(dcor: DcorTable) -> Table:
+    rows = [
+        (row.x, row.y, f"{row.dcor:.3f}", f"{row.null_mean:.3f}", pvalue(row.pvalue), row.permuted)
+        for row in dcor.table.itertuples()
+    ]
+    headers = ["x", "y", "dcor", "null_mean", "pvalue", "permuted"]
+    return Table(f"Distance correlation ({dcor.permutations:,} permutations)", headers, rows, "llrrrl")
