@@ -25,6 +25,11 @@ class Marginal(ABC):
     complete = False  # Whether the variances are all equal, so that none can be left out.
     means: Array | None = None
 
+    @property
+    def spectrum(self) -> Array:
+        """`variances`, continued with estimates of those that a finer resolution would add."""
+        return self.variances
+
     @abstractmethod
     def local(self, values: Array) -> tuple[Array, Array]:
         """Each point's first local function, and their (width, points) values."""

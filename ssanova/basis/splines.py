@@ -15,7 +15,9 @@ from ssanova.basis.marginal import Marginal, round_up
 from ssanova.support.arrays import Array
 
 _MARGIN = 0.05  # How far the uniform measure reaches past the data.
-_KNOTS_PER_FUNCTION = {1: 4.0, 3: 1.5}
+_KNOTS_PER_FUNCTION = {1: 4.0, 3: 1.1}
+# The fewest intervals below so many rows, alone and in a product. They spare most fits a change of knots.
+_ROW_COUNTS, _FEWEST_INTERVALS = (8_000, 30_000, 300_000), ((32, 32), (64, 24), (96, 32), (128, 48))
 # In widths of the central 98% of the data. A product with one far value is ruled by it, so its fence is nearer.
 _FENCE, _CROSSED_FENCE = 100, 3
 
@@ -63,17 +65,20 @@ class Spline:
         self.largest_rank = len(self.edges) - (0 if uniform else 1 + self.has_free)
         if len(self.edges) == 2 and self.has_free:
             self.largest_rank = 0
+        self._fewest_intervals = _FEWEST_INTERVALS[np.searchsorted(_ROW_COUNTS, data.counts.sum() + 0.5)]
         self._marginals: dict[tuple[int, bool], SplineMarginal] = {}
 
     def marginal(self, rank: int, crossed: bool) -> Marginal:
-        intervals = min(
-            round_up(max(_KNOTS_PER_FUNCTION[self.degree] * rank, 16), (4, 6, 8)), len(self.edges)
-        )
         axis = self._crossed_axis if crossed and self._crossed_axis.fences else self.axis
-        key = (intervals, axis is self.axis)
-        if key not in self._marginals:
-            self._marginals[key] = SplineMarginal(self, axis, self.knots(axis, intervals))
-        return self._marginals[key]
+        wanted = max(_KNOTS_PER_FUNCTION[self.degree] * rank - 2, self._fewest_intervals[crossed])
+        while True:
+            intervals = min(round_up(wanted, (4, 5, 6, 8)), len(self.edges))
+            key = (intervals, axis is self.axis)
+            if key not in self._marginals:
+                self._marginals[key] = SplineMarginal(self, axis, intervals)
+            if len(self._marginals[key].variances) >= rank or intervals == len(self.edges):
+                return self._marginals[key]
+            wanted = intervals + 1
 
     @cached_property
     def _crossed_axis(self) -> Axis:
@@ -108,7 +113,8 @@ class Spline:
 class SplineMarginal(Marginal):
     """A spline's eigenfunctions on one set of knots. It continues linearly past the ends."""
 
-    def __init__(self, domain: Spline, axis: Axis, knots: Array) -> None:
+    def __init__(self, domain: Spline, axis: Axis, intervals: int) -> None:
+        knots = domain.knots(axis, intervals)
         self.axis, self.knots, self.degree = axis, knots, domain.degree
         self.width, self.free = self.degree + 1, int(domain.has_free)
         self.intervals = Intervals(knots)
@@ -129,6 +135,13 @@ class SplineMarginal(Marginal):
         rank = min(domain.largest_rank, int((singular > 1e-12 * singular[0]).sum()))
         self.variances = singular[:rank] ** 2
         self.transform = np.column_stack([line] * self.free + [root @ (right[:rank].T / singular[:rank])])
+        self._largest_rank = rank if intervals == len(domain.edges) else domain.largest_rank
+
+    @cached_property
+    def spectrum(self) -> Array:
+        count = len(self.variances)
+        later = np.arange(count + 1, min(4 * count, self._largest_rank) + 1)
+        return np.append(self.variances, self.variances[-1:] * (count / later) ** (self.degree + 1))
 
     def local(self, values: Array) -> tuple[Array, Array]:
         unit = self.axis(values)

@@ -12,8 +12,6 @@ from ssanova.basis.marginal import Domain, Marginal
 from ssanova.solver.sample import Values
 from ssanova.support.arrays import Array
 
-_MOST_CANDIDATES = 6_000
-
 
 @dataclass(frozen=True)
 class Part:
@@ -48,7 +46,7 @@ class Span:
         self.part = part
         self.copies = 1 if product.grouping is None else len(product.grouping.groups)
         self.ranked = [f for f, m in enumerate(marginals) if part.smooth[f] and not m.complete]
-        self.spectrum, positions = _largest_products([marginals[f].variances for f in self.ranked])
+        self.spectrum, positions = _largest_products([marginals[f].spectrum for f in self.ranked], 12 * rank + 64)
         self.rank = min(rank, len(self.spectrum))
         index = dict(zip(self.ranked, positions[:, : self.rank], strict=True))
         whole = {
@@ -117,7 +115,7 @@ class Tensor:
     @cached_property
     def transform(self) -> Array:
         """The columns as combinations of the products of local functions."""
-        factors = (m.transform[:, index] for m, index in zip(self.marginals, self.index, strict=True))
+        factors = (m.transform.take(index, axis=1) for m, index in zip(self.marginals, self.index, strict=True))
         return reduce(lambda a, b: (a[:, None] * b).reshape(-1, self.size), factors, np.ones((1, self.size)))
 
     @property
@@ -159,16 +157,16 @@ class Tensor:
         return sum(prior_scales[p.subspace] * (variance(p, whole) - variance(p, carried)) for p in tuned)
 
 
-def _largest_products(spectra: list[Array]) -> tuple[Array, Array]:
-    """Products of one value from each descending array, descending, and the (arrays, products) positions."""
+def _largest_products(spectra: list[Array], count: int) -> tuple[Array, Array]:
+    """The `count` largest products of one value from each descending array, and their positions in those."""
     if len(spectra) < 2:
         products = spectra[0] if spectra else np.ones(1)
         return products, np.arange(len(products))[None][: len(spectra)]
-    earlier, positions = _largest_products(spectra[:-1])
+    earlier, positions = _largest_products(spectra[:-1], count)
     # A product can be among the first N only if the product of its two ranks is at most N.
-    lengths = np.minimum(_MOST_CANDIDATES // np.arange(1, len(earlier) + 1), len(spectra[-1]))
+    lengths = np.minimum(count // np.arange(1, len(earlier) + 1), len(spectra[-1]))
     first = np.repeat(np.arange(len(earlier)), lengths)
     second = np.arange(len(first)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
     products = earlier[first] * spectra[-1][second]
-    order = np.argsort(-products, kind="stable")[:_MOST_CANDIDATES]
+    order = np.argsort(-products, kind="stable")[:count]
     return products[order], np.vstack([positions[:, first[order]], second[order]])

@@ -20,7 +20,7 @@ from ssanova.solver.layout import MAX_DENSE
 from ssanova.solver.likelihood import Autoregressive
 from ssanova.solver.problem import Problem, Task
 from ssanova.solver.system import Equations
-from ssanova.solver.tuning import ROUGH, Divergence, Rules, Tuner
+from ssanova.solver.tuning import Divergence, Rules, Tuner
 from ssanova.support.arrays import Array
 from ssanova.support.errors import SSANOVAError, warn
 
@@ -184,9 +184,9 @@ class Estimator:
                 raise SSANOVAError(
                     f"The model needs {len(design.terms):,} columns; the limit is {MAX_DENSE:,}."
                 )
-        else:
-            previous.problem.release()
         problem = Problem(design, task, self.advance)
+        if previous is not None:
+            problem.take_over(previous.problem)
         equations = problem.equations(
             None if previous is None or task.likelihood.quadratic else previous.predictor
         )
@@ -197,7 +197,7 @@ class Estimator:
             last = np.array([span.variances[-1] for span in design.subspaces])
             start[restart] = np.log(equations.information * last[restart])
         self.latest = tuner = Tuner(problem, equations, rules, start)
-        tuner.settle(ROUGH)
+        tuner.approach()
         return tuner
 
     def _refuse_collinear(self, design: Design, equations: Equations) -> None:

@@ -22,18 +22,20 @@ from ssanova.support.arrays import Array
 
 _LOST_VARIANCE = 0.03
 _LOST_KERNEL_VARIANCE = 0.12  # Predictions add back what a kernel's tail held.
-_SQUARED_ERROR = 2.5e-4
+_SQUARED_ERROR = 4e-4
 _SMALLEST_EDF = 4.0  # Smaller subspaces are judged as if they had this much.
 _MOST_SPLINE, _MOST_PRODUCT, _MOST_KERNEL_PRODUCT, _MOST_PER_SUBJECT = 800, 400, 2_000, 64
+_SMALL_FIT, _SMALL_FIT_SLACK = 3_000, 0.7  # Extra columns cost little there.
+_RANK_STEPS = tuple(range(8, 17))
 _BAND_LEVEL = 1e-4
 
 
 def first_ranks(space: Space, count: int) -> Array:
     """Ranks that usually suffice for `count` rows."""
     crossed = sum(len(product.keys) > 1 and len(product.parts) > 1 for product in space.products)
-    size = int(np.searchsorted([3_000, 30_000, 300_000], count))
-    main = (16, 20, 28, 40)[size]
-    single, double = (3, 4) if crossed > 6 else ((8, 12), (10, 24), (14, 48), (20, 96))[size]
+    size = int(np.searchsorted([_SMALL_FIT, 30_000, 300_000], count))
+    main = (20, 16, 24, 32)[size]
+    single, double = (3, 4) if crossed > 6 else ((10, 16), (8, 16), (12, 32), (16, 64))[size]
     ranks = {}
     for product in space.products:
         for part in product.parts:
@@ -47,6 +49,7 @@ def first_ranks(space: Space, count: int) -> Array:
 def needed_ranks(design: Design, tuner: Tuner, slack: float = 1.0) -> Array:
     """Ranks for the current smoothing parameters. They never fall. `slack` multiplies the errors allowed."""
     ranks = design.ranks.copy()
+    slack *= _SMALL_FIT_SLACK if tuner.problem.task.count < _SMALL_FIT else 1
     for j, (span, tensor) in enumerate(zip(design.subspaces, design.owners, strict=True)):
         if span.rank == len(span.spectrum):
             continue
@@ -59,7 +62,7 @@ def needed_ranks(design: Design, tuner: Tuner, slack: float = 1.0) -> Array:
             np.cumsum(tail**2) > slack**2 * _SQUARED_ERROR * edf
         )
         if too_large.any():
-            ranks[j] = min(round_up(1.15 * (span.rank + too_large.sum())), len(span.spectrum))
+            ranks[j] = min(round_up(1.06 * (span.rank + too_large.sum()), _RANK_STEPS), len(span.spectrum))
     return within_limits(design, ranks)
 
 
@@ -78,7 +81,7 @@ def _kernels(span: Span, tensor: Tensor) -> list[Any]:
 
 def _restores_tail(span: Span, tensor: Tensor) -> bool:
     kernels = _kernels(span, tensor)
-    return len(span.ranked) == len(kernels) == 1 and not kernels[0].has_free
+    return len(span.ranked) == len(kernels) == 1
 
 
 def _largest(span: Span, tensor: Tensor) -> int:

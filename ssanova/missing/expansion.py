@@ -79,11 +79,8 @@ class Covariates:
         )
         response = reader.response.encode(frame)
         observations = NodeObservations(values, response, weights_of(frame), offset, self._segments.bounds)
-        if not reader.family.has_scale:
-            return observations, BernoulliMixture(reader.family, prior, self.reweigh)
-        likelihood = GaussianMixture(reader.family, prior, self.reweigh)
-        likelihood.floored = any(term.random for term in reader.formula.terms)
-        return observations, likelihood
+        mixture = GaussianMixture if reader.family.has_scale else BernoulliMixture
+        return observations, mixture(reader.family, prior, self.reweigh)
 
     def reweigh(self, posterior: Array) -> Array:
         """Refit the incomplete variables' regressions to weighted nodes, and return the new prior weights."""

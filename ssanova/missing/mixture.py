@@ -18,8 +18,7 @@ from ssanova.solver.likelihood import Derivatives, Likelihood
 from ssanova.solver.sample import Observations, even_chunks, take_values
 from ssanova.support.arrays import Array
 
-_EM_STEPS = 3  # Far from the solution, the observed information is no guide.
-_LEAST_INFORMATION = 0.1
+_LEAST_INFORMATION = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +75,7 @@ class Mixture(Likelihood):
 
     def __init__(self, family: Family, prior: Array, reweigh: Callable[[Array], Array]) -> None:
         self.family, self.prior, self.reweigh = family, prior, reweigh
-        self.posterior, self.scale, self.steps = prior.copy(), np.inf, 0
+        self.posterior, self.scale = prior.copy(), np.inf
 
     @property
     def quadratic(self) -> bool:
@@ -86,7 +85,7 @@ class Mixture(Likelihood):
         return self.family.start(np.zeros(len(offset)), average, offset)
 
     def update(self, scale: float) -> bool:
-        self.prior, self.scale, self.steps = self.reweigh(self.posterior), scale, self.steps + 1
+        self.prior, self.scale = self.reweigh(self.posterior), scale
         return True
 
 
@@ -113,33 +112,23 @@ class BernoulliMixture(Mixture):
 
 
 class GaussianMixture(Mixture):
-    """The curvature is the observed information: that of complete data, less the variance of the score.
-
-    If `floored`, a subject keeps a share of its information about its own level, as a random effect needs.
+    """A subject's score is g·z̄ + t: z̄ is its posterior mean row, g its posterior mean residual, and t their
+    covariance. With c its observed information about its own level, c·z̄·z̄′ + t·t′ has the expectation of
+    the observed information, but is never indefinite. So a subject is two units, z̄ and t.
     """
-
-    indefinite = True
-    floored = False
 
     def derivatives(self, chunk: NodeObservations, eta: Array) -> Derivatives:
         segments = Segments(chunk.bounds)
-        precision, residual = segments.spread(chunk.weights), segments.spread(chunk.response) - eta
-        score = precision * residual
-        with np.errstate(divide="ignore"):
-            logs = np.log(self.prior[chunk.nodes]) - score * residual / (2 * self.scale)
+        residual = segments.spread(chunk.response) - eta
+        score = segments.spread(chunk.weights) * residual
+        logs = np.log(np.maximum(self.prior[chunk.nodes], 1e-300)) - score * residual / (2 * self.scale)
         posterior, log_likelihood = segments.normalised(logs)
         self.posterior[chunk.nodes], gradient = posterior, posterior * score
         misfit = float(gradient @ residual)
-        if self.steps < _EM_STEPS:
-            deviance = -2 * self.scale * log_likelihood.sum() if self.steps else misfit
-            return Derivatives(deviance, misfit, gradient, posterior * precision, eta, gradient)
-        lost = (segments.sizes > 1) / self.scale
-        if self.floored:
-            variance = segments.sum(gradient * score) - segments.sum(gradient) ** 2
-            lost = np.minimum(lost, (1 - _LEAST_INFORMATION) * chunk.weights / np.maximum(variance, 1e-300))
-        weights = np.append(posterior * precision - segments.spread(lost) * gradient * score, lost[lost > 0])
-        stacked = [scipy.sparse.eye_array(len(eta), format="csr"), segments.matrix(gradient)[lost > 0]]
-        mixing = scipy.sparse.vstack(stacked, format="csr")
-        return Derivatives(
-            -2 * self.scale * log_likelihood.sum(), misfit, gradient, weights, eta, gradient, mixing
-        )
+        covariance = gradient - posterior * segments.spread(segments.sum(gradient))
+        level = chunk.weights - segments.sum(covariance * score) / self.scale
+        incomplete = segments.sizes > 1
+        weights = np.append(np.maximum(level, _LEAST_INFORMATION * chunk.weights), np.full(incomplete.sum(), 1 / self.scale))
+        mixing = scipy.sparse.vstack([segments.matrix(posterior), segments.matrix(covariance)[incomplete]], "csr")
+        deviance = -2 * self.scale * log_likelihood.sum() if np.isfinite(self.scale) else misfit
+        return Derivatives(deviance, misfit, gradient, weights, eta, gradient, mixing)

@@ -7,16 +7,23 @@ from ssanova.support.arrays import Array
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def sparse_gram(columns: Array, entries: Array, weights: Array, size: int) -> Array:
-    """The lower triangle of rows′·diag(weights)·rows."""
-    result = np.zeros((size, size))
+def packed_gram(
+    columns: Array, entries: Array, weights: Array, places: Array, diagonals: Array, result: Array
+) -> None:
+    """Add the lower triangle of rows′·diag(weights)·rows to `result`, packed as `LocalRows` describes.
+
+    For each position in a row, `places` holds where its term's block starts, the term's first column, the
+    block's row length, and how many positions earlier terms take.
+    """
     for row in range(len(weights)):
         at, values = columns[row], entries[row]
         for a in range(len(at)):
-            target, factor = result[at[a]], weights[row] * values[a]
-            for b in range(a + 1):
-                target[at[b]] += factor * values[b]
-    return result
+            start, first, length, earlier = places[a, 0], places[a, 1], places[a, 2], places[a, 3]
+            base, factor = start + (at[a] - first) * length, weights[row] * values[a]
+            for b in range(earlier):
+                result[base + at[b]] += factor * values[b]
+            for b in range(earlier, np.uint64(a + 1)):
+                result[base + diagonals[a, b]] += factor * values[b]
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -48,3 +55,18 @@ def cross_rows(
             column, value = at[a] * size + first[row] + shift, values[a]
             for b in range(count):
                 at[a * count + b], values[a * count + b] = column + b, value * local[b, row]
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def banded_product(block: Array, first: int, diagonals: Array, matrix: Array) -> Array:
+    """The lower triangle whose diagonals are `block`'s columns from `first`, its main one halved, times `matrix`."""
+    result = np.zeros_like(matrix)
+    for row in range(len(matrix)):
+        target = result[row]
+        for slot in range(len(diagonals)):
+            entry = block[row, first + slot] * (1.0 if diagonals[slot] else 0.5)
+            if entry != 0:
+                source = matrix[row - diagonals[slot]]
+                for column in range(len(target)):
+                    target[column] += entry * source[column]
+    return result

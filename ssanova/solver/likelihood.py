@@ -30,7 +30,6 @@ class Likelihood:
     """Independent rows from one family."""
 
     family: Family
-    indefinite = False  # Whether its curvature can be negative.
 
     @property
     def quadratic(self) -> bool:

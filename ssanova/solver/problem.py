@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from ssanova.solver.layout import Layout, RandomCoefficients
 from ssanova.solver.likelihood import Derivatives, Likelihood
-from ssanova.solver.products import Rows, gram
+from ssanova.solver.products import Rows
 from ssanova.solver.sample import Observations, Sample, Values
 from ssanova.solver.system import Equations, Prior
 from ssanova.support.arrays import Array
@@ -37,6 +37,15 @@ class RowBuilder(Protocol):
 
     def reduce(self, matrix: Array) -> Array:
         """T′·matrix."""
+
+    def gram(self, rows: Any, weights: Array) -> Array:
+        """Weighted cross-products, in any form that adds up over chunks."""
+
+    def reduce_gram(self, sums: Array, /) -> Array:
+        """The cross-products of the design's columns."""
+
+    def builds_like(self, other: object) -> bool:
+        """Whether the two give the same rows."""
 
 
 class Basis(Protocol):
@@ -99,13 +108,20 @@ class Problem:
         self.sample = task.sample.split(max(self.builder.chunk_size, len(self.prior.variance) // 2))
         self._cached = task.sample.resident and task.row_count * self.builder.width <= _CACHED_ENTRIES
         self._rows: dict[int, ChunkRows] = {}
+        self._sums: tuple[Any, ...] | None = None
+
+    def take_over(self, earlier: "Problem") -> None:
+        """Keep what an earlier problem on the same sample has computed, if only the ranks have changed."""
+        if self.builder.builds_like(earlier.builder):
+            self.sample, self._rows, self._sums = earlier.sample, earlier._rows, earlier._sums
+        earlier.release()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_rows": {}, "on_pass": None}
+        return {**self.__dict__, "_rows": {}, "_sums": None, "on_pass": None}
 
     def release(self) -> None:
         """Free the cached design rows and the progress bar."""
-        self._rows, self.on_pass = {}, None
+        self._rows, self._sums, self.on_pass = {}, None, None
 
     def rows(self, chunk: Observations, own: bool = True) -> ChunkRows:
         """The design rows of a chunk, which are kept if it is of this problem's `own` sample."""
@@ -132,37 +148,32 @@ class Problem:
 
     def predictor(self, coefficients: Array) -> "Predictor":
         dense, random = self.separate(coefficients)
-        return Predictor(self, coefficients, self.builder.expand(dense), random)
+        return Predictor(self, self.builder.expand(dense), random)
 
     def equations(
         self, about: "Predictor | None", reweigh: Callable[[Any, Derivatives], Array] | None = None
     ) -> Equations:
         """The likelihood's quadratic expansion about a predictor, which may be another problem's."""
-        task = self.task
+        task, builder = self.task, self.builder
+        same_rows = about is not None and builder.builds_like(about.problem.builder)
 
         def sums(chunk: Observations) -> tuple[Any, ...]:
             rows, base = self.rows(chunk), chunk.offset + task.shift
             if about is None:
                 eta = task.likelihood.start(chunk, task.average, base)
             else:
-                eta = about.eta(chunk, rows if about.problem is self else None)
+                eta = about.eta(chunk, rows if same_rows else None)
             derivatives = task.likelihood.derivatives(chunk, eta)
             weights = derivatives.weights if reweigh is None else reweigh(chunk, derivatives)
-            return _cross_products(rows, derivatives, weights, eta - base)
+            return _cross_products(builder, rows, derivatives, weights, eta - base)
 
-        deviance, information, total, cross, random_cross, products, *random = self.sample.total(sums)
+        totals = self._sums or self.sample.total(sums)
+        self._sums = totals if task.likelihood.quadratic else None
         if self.on_pass is not None:
             self.on_pass()
-        products = self.builder.reduce(self.builder.reduce(_mirrored(products)).T)
+        deviance, information, total, cross, random_cross, products, *random = totals
+        products = builder.reduce_gram(products)
         cross = self.join(cross, random_cross)
-        if task.likelihood.indefinite:
-            excess = _negative_part(products)
-            products -= excess
-            if about is not None and about.problem is self:
-                # The expansion keeps its value and its gradient where it is made.
-                centre = about.coefficients[: self.dense_count]
-                cross[: self.dense_count] -= excess @ centre
-                total -= centre @ excess @ centre
         if self.layout is None:
             return Equations(_bordered(products, cross, total), deviance, information)
         layout, (mixed, random_products) = self.layout, random
@@ -181,7 +192,6 @@ class Predictor:
     """A fitted linear predictor on the chunks of a sample."""
 
     problem: Problem
-    coefficients: Array
     dense: Array
     random: Array
 
@@ -193,7 +203,7 @@ class Predictor:
         return eta + (chunk.offset + self.problem.task.shift)
 
 
-def _cross_products(rows: ChunkRows, derivatives: Derivatives, weights: Array, fit: Array) -> tuple[Any, ...]:
+def _cross_products(builder: RowBuilder, rows: ChunkRows, derivatives: Derivatives, weights: Array, fit: Array) -> tuple[Any, ...]:
     """A chunk's share of the equations. z = fit + gradient/weights is never formed: weights may be zero."""
     mixing = derivatives.mixing
     curved = weights * fit if mixing is None else (weights * (mixing @ fit)) @ mixing
@@ -201,21 +211,11 @@ def _cross_products(rows: ChunkRows, derivatives: Derivatives, weights: Array, f
     total = derivatives.misfit + (derivatives.gradient + score) @ fit
     units = rows.mixed(mixing)
     information = weights.sum() if mixing is None else weights @ mixing.sum(axis=1) ** 2
-    sums = (derivatives.deviance, information, total, *rows.project(score), gram(units.dense, weights))
+    sums = (derivatives.deviance, information, total, *rows.project(score), builder.gram(units.dense, weights))
     if units.random is None:
         return sums
     weighted = (units.random.T @ scipy.sparse.diags_array(weights)).tocsr()
     return (*sums, weighted @ units.dense, weighted @ units.random)
-
-
-def _negative_part(matrix: Array) -> Array:
-    values, vectors = np.linalg.eigh(matrix)
-    return (vectors * np.minimum(values, 0)) @ vectors.T
-
-
-def _mirrored(lower: Array) -> Array:
-    lower = np.tril(lower)
-    return lower + np.tril(lower, -1).T
 
 
 def _bordered(products: Array, cross: Array, total: float) -> Array:

@@ -10,15 +10,9 @@ from ssanova.support.arrays import Array
 Rows: TypeAlias = Array | csr_array
 
 
-def gram(rows: Rows, weights: Array) -> Array:
+def gram(rows: Array, weights: Array) -> Array:
     """rows′·diag(weights)·rows."""
-    if not isinstance(rows, np.ndarray):
-        from ssanova.solver.compiled import sparse_gram
-
-        return sparse_gram(*_entries(rows), weights, rows.shape[1])
     lowest = weights.min()
-    if lowest < 0:
-        return (rows.T * weights) @ rows
     # A product of one array with its own transpose takes half the work.
     if lowest == weights.max():
         return lowest * (rows.T @ rows)
@@ -31,7 +25,7 @@ def quadratic_forms(rows: Rows, matrix: Array) -> Array:
     if not isinstance(rows, np.ndarray):
         from ssanova.solver.compiled import sparse_quadratic_forms
 
-        return sparse_quadratic_forms(*_entries(rows), np.ascontiguousarray(matrix))
+        return sparse_quadratic_forms(*row_entries(rows), np.ascontiguousarray(matrix))
     return np.einsum("ji,ji->i", matrix @ rows.T, rows.T)
 
 
@@ -42,7 +36,8 @@ def fixed_width(columns: Array, entries: Array, size: int) -> csr_array:
     return csr_array((entries.ravel(), columns.ravel(), starts), shape=(count, size))
 
 
-def _entries(rows: csr_array) -> tuple[Array, Array]:
+def row_entries(rows: csr_array) -> tuple[Array, Array]:
+    """The inverse of `fixed_width`."""
     # Unsigned indices spare the compiled loops their test for counting from the end.
     columns = rows.indices.astype(np.int32, copy=False).view(np.uint32)
     return columns.reshape(rows.shape[0], -1), rows.data.reshape(rows.shape[0], -1)

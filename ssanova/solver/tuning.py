@@ -16,8 +16,8 @@ from ssanova.solver.system import Equations, System
 from ssanova.support.arrays import Array
 
 # Tolerances, in units of −2 log-likelihood: 1e-4 is a hundredth of a standard error.
-ROUGH, FINE = 2.0, 1e-4
-_SEARCH, _INNER = 2e-5, 1e-6
+_ROUGH, FINE = 20.0, 1e-4
+_ROUGH_SEARCH, _SEARCH, _INNER = 0.3, 2e-5, 1e-6
 _MOST_PASSES = 80
 _STEEPEST_FALL = 4.0
 
@@ -56,6 +56,7 @@ class Tuner:
         )
         self.converged = False
         self.updates = True  # Whether the likelihood's own parameters follow the fit.
+        self._precision = _ROUGH_SEARCH
         self._profiles: list[Profile] = []
         self._accept(self._search(np.where(np.isnan(start), limits.start, start), self.reml, self.limits))
 
@@ -73,19 +74,27 @@ class Tuner:
             self._profiles = self.limits.profiles(self.system)
         return self._profiles
 
-    def settle(self, tolerance: float) -> None:
+    def approach(self) -> None:
+        """Get near enough to the REML fit to tell whether the ranks suffice."""
+        self._iterate(_ROUGH, retune=True)
+
+    def settle(self, tolerance: float = FINE) -> None:
         """REML on the working data, retuned after each pass, until the fit moves by less than `tolerance`."""
+        self._precision = _SEARCH
+        search = partial(self._search, criterion=self.reml, limits=self.limits)
+        self._accept(search(self.system.rho))
         for _ in range(10):
             self._iterate(tolerance, retune=True)
-            if not self._escape(self.reml, partial(self._search, criterion=self.reml, limits=self.limits)):
+            if not self._escape(self.reml, search):
                 return
 
     def finish(self) -> None:
-        """From a settled fit to the minimum of the criterion that the rules name."""
+        """Go on to the minimum of the criterion that the rules name."""
         likelihood, method = self.problem.task.likelihood, self.rules.method
         gaussian = likelihood.family.name == "gaussian"
-        if method == "reml" and (gaussian or self.problem.layout is None):
-            self.settle(FINE)
+        done = method == "reml" and (gaussian or self.problem.layout is None)
+        self.settle(FINE if done else 0.1)
+        if done:
             return
         working = self.reml
         if method != "reml":
@@ -113,7 +122,6 @@ class Tuner:
         rules = replace(self.rules, method="reml", fixed=np.full_like(self.rules.fixed, np.nan))
         tuner = Tuner(self.problem, self.equations, rules, self.system.rho)
         tuner.about, tuner.updates = self.about, False
-        tuner.settle(ROUGH)
         tuner.finish()
         return tuner
 
@@ -133,11 +141,17 @@ class Tuner:
     def _accept(self, found: Found) -> None:
         self.score, self.converged = found
 
+    def _system_at(self, rho: Array) -> System:
+        current = self.score.system if hasattr(self, "score") else None
+        if current is not None and current.equations is self.equations and np.array_equal(rho, current.rho):
+            return current
+        return System(self.equations, self.problem.prior, rho)
+
     def _search(self, start: Array, criterion: REML, limits: Range) -> Found:
         def objective(rho: Array) -> Score:
-            return criterion(System(self.equations, self.problem.prior, rho))
+            return criterion(self._system_at(rho))
 
-        return minimise(objective, start, limits, criterion.exact_hessian, _SEARCH)
+        return minimise(objective, start, limits, criterion.exact_hessian, self._precision)
 
     def _search_exactly(self, start: Array, scale: float) -> Found:
         """Minimise a criterion that refits the model at each ρ."""
@@ -189,7 +203,7 @@ class Tuner:
                 # Under separation the fit stops changing while some coefficients keep going.
                 drifting = np.flatnonzero((np.abs(step) > 0.02) & np.isinf(prior.variance))
                 drifting = drifting[:0] if likelihood.family.has_scale else drifting
-                if movement < tolerance and (tolerance == ROUGH or not len(drifting)):
+                if movement < tolerance and (tolerance == _ROUGH or not len(drifting)):
                     return
                 if movement < _INNER:
                     if not (update and self.updates):
