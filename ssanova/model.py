@@ -16,7 +16,7 @@ from ssanova.fitting.structure import Structure
 from ssanova.inference.fitted import Fitted
 from ssanova.results import SSANOVAResults
 from ssanova.support.errors import SSANOVAError, check_choice, unknown_name
-from ssanova.support.frames import as_pandas
+from ssanova.support.frames import as_pandas, is_dask
 from ssanova.support.progress import progress_bar
 from ssanova.support.threads import single_threaded_blas
 
@@ -76,6 +76,10 @@ class SSANOVA:
         options = DataOptions.of(
             context, family=family, weights=weights, missing=missing, measure=measure, ar1=ar1
         )
+        if is_dask(data):
+            from ssanova.partitions.loading import load_partitions
+
+            return cls(load_partitions(formula, data, options), measure)
         table = as_pandas(data, "the data")
         return cls(load_frame(options.reader(formula, table), table, options), measure)
 

@@ -16,12 +16,13 @@ from ssanova.inference.difference import difference_table
 from ssanova.inference.fitted import Fitted
 from ssanova.inference.grids import effect_table
 from ssanova.inference.parameters import parameter_estimates
-from ssanova.inference.prediction import Prediction, component_table, predict
+from ssanova.inference.prediction import Prediction
 from ssanova.inference.projection import Projection, project
 from ssanova.inference.residuals import Likelihoods, Residuals
 from ssanova.inference.scores import DcorRequest, score_dependence, score_frames
 from ssanova.inference.tables import anova_table, at_level, smoothing_table
 from ssanova.inference.variances import variance_table
+from ssanova.partitions.lazy import LazyResiduals, component_table, predict, residuals_of
 from ssanova.report.diagnostics import plot_diagnostics
 from ssanova.report.difference import Difference
 from ssanova.report.effects import plot_terms
@@ -103,8 +104,8 @@ class SSANOVAResults:
 
     @cached_property
     @single_threaded_blas()
-    def _residuals(self) -> Residuals:
-        return Residuals(self._fitted)
+    def _residuals(self) -> Residuals | LazyResiduals:
+        return residuals_of(self._fitted)
 
     @property
     def fittedvalues(self) -> pd.Series:
@@ -336,6 +337,7 @@ class SSANOVAResults:
         Projection
             With `ratio` and `check`.
         """
+        self._fitted.dataset.require_all_rows("project()")
         return project(self._fitted, terms)
 
     @single_threaded_blas()
@@ -354,6 +356,8 @@ class SSANOVAResults:
         dict of DataFrame
             For each name, a column for each entry.
         """
+        if new is None:
+            self._fitted.dataset.require_all_rows("scores()")
         return score_frames(self._fitted, groups, new)
 
     @single_threaded_blas()
@@ -392,6 +396,7 @@ class SSANOVAResults:
         DcorTable
             With `table` and `plot()`.
         """
+        self._fitted.dataset.require_all_rows("dcor()")
         return score_dependence(
             self._fitted, DcorRequest(groups, pedigree, id, adjust, permutations, swap_families, seed)
         )
@@ -487,7 +492,7 @@ class SSANOVAResults:
         -------
         matplotlib Figure
         """
-        return plot_diagnostics(self._residuals, seed)
+        return plot_diagnostics(Residuals(self._fitted), seed)
 
     def _repr_html_(self) -> str:
         from ssanova.report.summary import overview

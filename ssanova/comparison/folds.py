@@ -89,7 +89,7 @@ def keep_levels_in_training(fold: Array, units: Array, levels: Mapping[str, Arra
     if not confined:
         return fold
     kept = np.isin(units, units[np.any(list(confined.values()), axis=0)])
-    cause = f"Some levels of {listing(confined)} occur in one fold alone, so no other fold predicts them."
+    cause = f"Some levels of {listing(confined)} occur in one fold alone, and could not be predicted."
     if kept.mean() > _MOST_UNSCORED or len(np.unique(fold[~kept])) < 2:
         raise SSANOVAError(
             f"{cause} That leaves {(~kept).sum():,} of {len(kept):,} rows to score. Merge rare levels, or use "

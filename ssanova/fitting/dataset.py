@@ -18,6 +18,7 @@ from ssanova.solver.problem import Task
 from ssanova.solver.sample import InMemory, Observations, Sample
 from ssanova.support.arrays import Array
 from ssanova.support.errors import SSANOVAError, check_choice, listing
+from ssanova.support.frames import needs_memory
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,10 @@ class DataOptions:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """`frame` holds the rows used. Where covariates are missing, `sample` has only their observed values."""
+    """`frame` holds the rows used or, unless the sample is resident, some that represent them.
+
+    Where covariates are missing, `sample` has only their observed values.
+    """
 
     reader: Reader
     frame: pd.DataFrame
@@ -84,9 +88,15 @@ class Dataset:
     sample: Sample
     missing: str
     weights_column: str | None
+    mean_weight: float
     source: tuple[pd.DataFrame, Array]  # The user's table, where later calls find ids, and its rows used.
     series: tuple[str, ...] = ()
     time_step: float = 1.0
+
+    def require_all_rows(self, what: str) -> None:
+        """Refuse something that representative rows cannot stand in for."""
+        if not self.sample.resident:
+            raise needs_memory(what)
 
     def task(self) -> tuple[Task, Covariates | None]:
         """What the solver fits, and any covariate model. Both are new, as fitting moves them."""
@@ -130,10 +140,17 @@ def load_frame(
         rows = _observed_values(reader, frame)
     if series:
         rows, time_step = _in_time_order(reader, frame, rows, series)
-    sample, weights_column = InMemory([rows]), options.weights_column
-    source = data.copy(deep=False), usable
     return Dataset(
-        reader, frame, counts, sample, options.missing, weights_column, source, tuple(series), time_step
+        reader,
+        frame,
+        counts,
+        InMemory([rows]),
+        options.missing,
+        options.weights_column,
+        float(rows.weights.mean()),
+        (data.copy(deep=False), usable),
+        tuple(series),
+        time_step,
     )
 
 

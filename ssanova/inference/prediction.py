@@ -41,7 +41,7 @@ class Prediction:
         family: Family,
         noise: Array | float | None = None,
     ) -> None:
-        """`family` gives the scale to report on. `noise` is a new response's variance, if it has an interval."""
+        """`family` gives the scale to report on. With `noise`, a new response has an interval too."""
         self._locations, self._components, self._family, self._noise = locations, components, family, noise
         self._posterior = posterior
         functional = self._functional(sparse=not locations.averages)
@@ -61,7 +61,7 @@ class Prediction:
         return Functional(locations.fitted, self._components, self._posterior, len(locations.frame), sparse)
 
     def _averaged(self, linear: Array, points: Points) -> tuple[Array, Array, Points]:
-        """The link of the mean over each row's nodes, the variance over them, and the link's linearisation."""
+        """The link of the mean over each row's nodes, the variance over them, and its linearisation."""
         if points.mixing is None:
             return linear, np.zeros(len(linear)), points
         family, mixing = self._family, points.mixing
@@ -160,33 +160,31 @@ def predict(
 
 
 def _new_weights(fitted: Fitted, new: pd.DataFrame | None) -> Array | float:
-    """The precision of new responses: from the weights' column if there is one, else the fitted rows' mean."""
+    """The precision of new responses: from the weights' column if it is there, else the fitted mean."""
     frame, name = fitted.dataset.frame, fitted.dataset.weights_column
     if new is None or WEIGHTS not in frame:
         return weights_of(frame) if new is None else 1.0
     if name is None or name not in new:
-        return float(weights_of(frame).mean())
+        return fitted.dataset.mean_weight
     weights = as_numbers(new[name], name)
     return np.where(weights > 0, weights, np.nan)
 
 
-def component_table(fitted: Fitted, new: Any) -> pd.DataFrame:
-    """A column for each component."""
-    components = list(fitted.labels)
+def component_table(fitted: Fitted, new: Any, components: Sequence[int] | None = None) -> pd.DataFrame:
+    """A column for each of these components, which ascend. By default, for all."""
+    components = list(fitted.labels) if components is None else components
     locations = Locations.of(fitted, new, components)
-    count = 1 + len(fitted.formula.terms)
-    functionals = [
-        Functional(fitted, [c], None, len(locations.frame), sparse=True) for c in components[:count]
-    ]
+    terms = [component for component in components if component < len(fitted.formula.terms)]
+    functionals = [Functional(fitted, [c], None, len(locations.frame), sparse=True) for c in terms]
 
     def columns(points: Points) -> Array:
         table = np.array([functional.mean(functional.rows(points)) for functional in functionals])
         return table if points.mixing is None else table @ points.mixing.T
 
-    size = min(functional.builder.chunk_size for functional in functionals)
-    terms = locations.collect(locations.map(columns, size), count)
-    table = pd.DataFrame(terms.T, locations.index, list(fitted.labels.values())[:count], copy=False)
-    for offset in fitted.formula.offsets:
-        values = [fitted.reader.offset(locations.frame, [offset])[None]] if len(locations.frame) else []
-        table[offset.label] = locations.collect(iter(values), 1)[0]
+    pieces = locations.map(columns, min(f.builder.chunk_size for f in functionals)) if terms else iter(())
+    values, labels = locations.collect(pieces, len(terms)), fitted.labels
+    table = pd.DataFrame(values.T, locations.index, [labels[term] for term in terms], copy=False)
+    for offset in locations.offsets:
+        known = [fitted.reader.offset(locations.frame, [offset])[None]] if len(locations.frame) else []
+        table[offset.label] = locations.collect(iter(known), 1)[0]
     return table

@@ -8,7 +8,6 @@ import pandas as pd
 from scipy.special import chdtri, polygamma
 
 from ssanova.basis.marginal import Numbers
-from ssanova.formula.reader import weights_of
 from ssanova.inference.bands import pointwise_critical
 from ssanova.inference.fitted import Fitted
 from ssanova.inference.significance import subspaces_of
@@ -28,9 +27,7 @@ def variance_table(fitted: Fitted, alpha: float) -> pd.DataFrame:
             estimates = np.array([typical[-1], min(lower, typical[-1]), max(upper, typical[-1])])
             rows[term.label] = estimates / _squared_unit(fitted, own)
     rows["residual"] = _residual(fitted, alpha)
-    typical.append(
-        rows["residual"][0] / (weights_of(fitted.dataset.frame).mean() if fitted.family.has_scale else 1)
-    )
+    typical.append(rows["residual"][0] / (fitted.dataset.mean_weight if fitted.family.has_scale else 1))
     table = pd.DataFrame(rows, ["variance", "lower", "upper"]).T.rename_axis("term")
     return table.assign(share=np.array(typical) / sum(typical))
 

@@ -11,6 +11,10 @@ def as_pandas(table: Any, what: str) -> pd.DataFrame:
     """`table` itself if it is a pandas DataFrame, else its conversion. `what` names it in errors."""
     if isinstance(table, pd.DataFrame):
         return table
+    if is_dask(table):
+        raise SSANOVAError(
+            f"Expected a table in memory for {what}, but got a Dask DataFrame. Load it with .compute() first."
+        )
 
     import narwhals
 
@@ -20,6 +24,22 @@ def as_pandas(table: Any, what: str) -> pd.DataFrame:
     remedy = "Load it into memory first" if isinstance(frame, narwhals.LazyFrame) else "Try pd.DataFrame(...)"
     raise SSANOVAError(
         f"Expected a pandas, polars or Arrow table for {what}, but got {type(table).__name__}. {remedy}."
+    )
+
+
+def is_dask(table: Any) -> bool:
+    """Whether it is a Dask DataFrame. Does not import Dask."""
+    from narwhals.dependencies import is_dask_dataframe
+
+    return is_dask_dataframe(table)
+
+
+def needs_memory(what: str, remedy: str | None = None) -> SSANOVAError:
+    """The error for something that cannot be done a partition at a time."""
+    load = "load the rows, or a sample of them, with .compute()"
+    return SSANOVAError(
+        f"{what} cannot work on the partitions of a Dask DataFrame. "
+        + (f"{remedy}, or {load}." if remedy else f"First {load}.")
     )
 
 
