@@ -34,6 +34,8 @@ def plot_diagnostics(residuals: Residuals, seed: int) -> Figure:
     figure, axes = panels(len(drawings), columns=2 if len(drawings) == 4 else 3)
     for panel, draw in zip(axes, drawings, strict=True):
         draw(panel)
+    if (shown := len(residuals.index)) < (used := residuals.fitted.dataset.counts.used):
+        figure.suptitle(f"{shown:,} representative rows of {used:,}", color=GREY, fontsize="medium")
     return figure
 
 
@@ -162,7 +164,7 @@ class _Checks:
 
     def separation(self, panel: Axes) -> None:
         edges, event = np.linspace(0, self.mean.max(), 31), self.fitted.reader.response.event
-        labels = ["0", "1"] if event is None else [f"not {event}", str(event)]
+        labels = ["0", "1"] if event is None else ["no event", f"event: {event}"]
         for outcome, label in enumerate(labels):
             own = self.mean[self.residuals.response == outcome]
             look: dict[str, Any] = {
@@ -171,7 +173,7 @@ class _Checks:
                 "linewidth": 1,
             }
             shares = np.histogram(own, edges)[0] / len(own)
-            panel.stairs(shares, edges, fill=True, label=" " + wrapped(label, 24), **look)
+            panel.stairs(shares, edges, fill=True, label=wrapped(label, 24), **look)
         panel.legend(title=wrapped(self.name, 24), fontsize=8, title_fontsize=8, edgecolor="none")
         panel.set(xlabel="Fitted probability", ylabel="Share of the outcome's rows")
         add_title(panel, "Discrimination", "The less the outcomes overlap, the better")

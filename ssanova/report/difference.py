@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from ssanova.inference.difference import regions_of
-from ssanova.report.marks import add_title, draw_curve, draw_zero
+from ssanova.report.marks import add_legend, add_title, draw_curve, draw_zero
 from ssanova.report.scales import Scale
 from ssanova.report.text import number, percent, value_text
 from ssanova.support.figures import colour, panels, wrapped
@@ -73,13 +73,15 @@ class Difference:
         scale.dress(panel)
         draw_zero(panel)
         draw_curve(panel, scale.observed, self.table, "#222222", opacity=0.16)
+        extent = panel.get_ylim()
         for sign in regions["sign"].unique():
             own, shade = regions[regions["sign"] == sign], colour(int(sign < 0))
+            look: dict[str, Any] = {"facecolor": (shade, 0.15), "edgecolor": (shade, 0.4), "linewidth": 0.6}
             for start, end in zip(scale.place(own["start"]), scale.place(own["end"]), strict=True):
-                look = {"facecolor": (shade, 0.15), "edgecolor": (shade, 0.4), "linewidth": 0.6, "zorder": 0}
-                shown[wrapped(self._higher(sign), 30)] = panel.axvspan(start, end, **look)  # type: ignore[arg-type]
+                shown[self._higher(sign)] = panel.fill_between([start, end], *extent, zorder=0, **look)
+        panel.set_ylim(extent)
         if shown:
-            panel.legend(shown.values(), shown.keys(), fontsize=9, edgecolor="none")
+            add_legend(panel, list(shown.values()), list(shown), "")
         panel.set(xlim=scale.limits, ylabel=wrapped(f"Difference in {self.quantity}"))
         first, second = map(value_text, self.levels)
         verdict = "shaded where it excludes zero" if shown else "it includes zero throughout"

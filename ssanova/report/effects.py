@@ -49,12 +49,11 @@ class _Panel:
 
     def __init__(self, panel: Axes, term: TermVariables, alpha: float) -> None:
         self.panel, self.term, self.alpha = panel, term, alpha
-        self.slope, self.scales = term.slope_variable(), term.scales
-        # Lines by group show more than the groups' slopes would.
-        if self.slope is not None and (term.ids or len(term.scales) > 1):
-            self.scales = [scale for scale in term.scales if scale is not self.slope]
-        if len(self.scales) > 1 or self.scales is term.scales:
-            self.slope, self.scales = None, term.scales
+        slope = term.slope_variable()
+        rest = [scale for scale in term.scales if scale is not slope]
+        # A few groups get a line each, and two continuous variables a map.
+        as_slope = slope is not None and (len(rest) == 1 or (not rest and bool(term.ids)))
+        self.slope, self.scales = (slope, rest) if as_slope else (None, term.scales)
 
     def draw(self) -> str:
         term, panel = self.term, self.panel
@@ -64,8 +63,8 @@ class _Panel:
         if len(self.scales) > 1:
             return draw_surfaces(panel, term, self.alpha)
         marks.draw_zero(panel)
-        what = "Effect on" if self.slope is None else f"Added slope in {self.slope.name} of"
-        panel.set_ylabel(wrapped(f"{what} {term.fitted.effect_name}", 36))
+        per_unit = "" if self.slope is None else f", per unit of {self.slope.name}"
+        panel.set_ylabel(wrapped(f"Effect on {term.fitted.effect_name}{per_unit}", 36))
         names = term.ids + term.discrete
         groups, codes = term.groups(names)
         if self.scales:
@@ -103,7 +102,7 @@ class _Panel:
         marks.make_room_for_data(panel)
         if len(groups.columns):
             title = ", ".join(groups.columns)
-            marks.add_legend(panel, lines, row_labels(groups), title, ncols=1 + (len(groups) > 4))
+            marks.add_legend(panel, lines, row_labels(groups), title)
         return ""
 
     def _many_curves(self, scale: Scale, groups: pd.DataFrame, codes: Array) -> str:
@@ -115,7 +114,7 @@ class _Panel:
             self.panel.plot(x[inside], curve["mean"].to_numpy()[inside], **look)
         largest = np.argmax([c["mean"][inside].abs().mean() for c, inside in zip(curves, spans, strict=True)])
         marks.draw_curve(self.panel, x[spans[largest]], curves[largest][spans[largest]], colour(1))
-        marks.draw_data(self.panel, scale, scale.observed)
+        marks.draw_data(self.panel, scale, scale.observed, colour(0))
         marks.make_room_for_data(self.panel)
         return (
             f"{_count(len(chosen), len(groups))} curves; the largest has its {percent(1 - self.alpha)} band"

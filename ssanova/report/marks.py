@@ -14,7 +14,6 @@ from ssanova.support.figures import GREY, PALETTE, colour, wrapped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _MOST_TICKS = 400
 _LINE_OF_SMALL_TEXT = 10  # In points.
@@ -88,11 +87,23 @@ def label_levels(panel: Axes, labels: Sequence[str]) -> None:
 
 
 def add_legend(
-    owner: Axes | Figure, handles: Sequence[Any], labels: Sequence[str], title: str, **place: Any
+    panel: Axes, handles: Sequence[Any], labels: Sequence[str], title: str, beside: bool = False
 ) -> None:
-    """Labels are passed outright, as matplotlib would skip one that starts with an underscore."""
-    look: dict[str, Any] = {"fontsize": 8, "title_fontsize": 8, "edgecolor": "none", "handlelength": 1.4}
-    owner.legend(handles, [wrapped(label, 24) for label in labels], title=wrapped(title, 24), **look, **place)
+    """A legend in room that is made for it at the top of the panel, or `beside` all of the figure's panels."""
+    labels = [wrapped(label, 24) for label in labels]
+    look: dict[str, Any] = {"title": wrapped(title), "fontsize": 8.5, "title_fontsize": 8.5, "frameon": False}
+    look |= {"handlelength": 1.4, "handletextpad": 0.5, "columnspacing": 1.2}
+    if beside:
+        panel.figure.legend(handles, labels, loc="outside right center", **look)
+        return
+    columns = min(len(labels), max(52 // (6 + min(max(map(len, labels)), 24)), 1))
+    panel.legend(handles, labels, loc="upper center", ncols=columns, borderaxespad=0, **look)
+    lines = (1 if title else 0.5) + -(-len(labels) // columns) * (
+        1 + max(label.count("\n") for label in labels)
+    )
+    share = min(13 * lines / (72 * panel.bbox.height / panel.figure.dpi), 0.5)
+    low, high = panel.get_ylim()
+    panel.set_ylim(low, low + (high - low) / (1 - share))
 
 
 def add_title(panel: Axes, title: str, note: str = "") -> None:

@@ -57,16 +57,13 @@ def plot_prediction(fitted: Fitted, roles: dict[str, Any], at: Any, ax: Axes | N
         if len(axes) > 1:
             panel.set_title(wrapped(layout.describe({"row": row, "col": column})), fontsize=10)
             panel.set_xlabel(panel.get_xlabel() if row == rows - 1 else "")
-        panel.set_ylabel(wrapped(_mean_name(fitted), 30) if column == 0 else "")
+        panel.set_ylabel(wrapped(_mean_name(fitted), 24 if rows > 1 else 36) if column == 0 else "")
     if layout.scale is not None:
         marks.make_room_for_data(axes[0])
-    _trim_ticks(axes[0], fitted)
     if by is not None:
         labels = [value_text(value) for value in layout.values["by"]]
-        if len(axes) == 1:
-            marks.add_legend(axes[0], handles, labels, by)
-        else:
-            marks.add_legend(figure, handles, labels, by, loc="outside right center")
+        marks.add_legend(axes[0], handles, labels, by, beside=len(axes) > 1)
+    _trim_ticks(axes[0], fitted)
     note = layout.small_print(alpha, single=len(axes) == 1)
     if len(axes) == 1:
         axes[0].set_title(wrapped(note, 90), fontsize=8, color=GREY)

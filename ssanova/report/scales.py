@@ -58,12 +58,16 @@ class Scale:
         """Positions that look evenly spaced."""
         return (np.geomspace if self.log else np.linspace)(*self.limits, count)
 
+    def rows(self, positions: Array) -> pd.DataFrame:
+        """The model's columns at, or near, some positions."""
+        return self.values(positions).to_frame()
+
     def grid(self, count: int) -> tuple[Array, pd.DataFrame]:
         """Positions across the axis, and the model's columns there."""
-        steps = self.steps(count)
-        # Dates are rounded on the way back, which must not take them outside the data.
+        # Times are rounded on the way back, which must not take them outside the data.
         inset = 0 if self.kind == "number" else 1e-6 * np.ptp(self.limits)
-        return steps, self.values(np.clip(steps, steps[0] + inset, steps[-1] - inset)).to_frame()
+        rows = self.rows(self.steps(count).clip(self.limits[0] + inset, self.limits[1] - inset))
+        return self.place(rows[self.name]), rows
 
     def fraction(self, positions: Array) -> Array:
         """How far along the axis each position is."""
@@ -84,7 +88,7 @@ class Scale:
         notes = [self._unit] * bool(self._unit) + [f"{self._beyond:,} beyond the axis"] * bool(self._beyond)
         return wrapped(f"{self.name} ({'; '.join(notes)})" if notes else self.name)
 
-    def dress(self, panel: Axes, side: str = "x", most_ticks: int = 7) -> None:
+    def dress(self, panel: Axes, side: str = "x") -> None:
         """Give a panel's x or y axis this scale and label."""
         from matplotlib import dates, ticker
 
@@ -92,11 +96,12 @@ class Scale:
         axis.set_label_text(self.label)
         if self.log:
             panel.set(**{f"{side}scale": "log"})
-            axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+            if self.limits[0] > 1e-4 and self.limits[1] < 1e5:
+                axis.set_major_formatter(ticker.StrMethodFormatter("{x:,g}"))
             axis.set_minor_formatter(ticker.NullFormatter())
         elif self.kind == "date":
             zone = as_dates(self._like).dt.tz
             axis.axis_date(zone)
-            locator = dates.AutoDateLocator(zone, minticks=2, maxticks=max(most_ticks, 6))
+            locator = dates.AutoDateLocator(zone, minticks=3, maxticks=8)
             axis.set_major_locator(locator)
             axis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))

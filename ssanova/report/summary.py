@@ -124,6 +124,8 @@ def _has_gaps(fitted: Fitted) -> bool:
 
 def _data_notes(fitted: Fitted) -> Iterator[str]:
     counts, series = fitted.dataset.counts, fitted.dataset.series
+    if (described := len(fitted.dataset.frame)) < counts.used:
+        yield f"Shares, kappa, ranges and half-widths describe {described:,} representative rows."
     if counts.incomplete:
         yield f"Rows dropped for missing values: {counts.incomplete:,}, from {counts.describe_gaps()}."
     if counts.weightless:

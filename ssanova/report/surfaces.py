@@ -29,18 +29,18 @@ class _Slice(NamedTuple):
     """Values of the variables beyond the first two, and the fitted rows that lie near them."""
 
     setting: pd.DataFrame
-    label: str
+    labels: tuple[str, ...]
     near: Array
 
 
 class _Map(NamedTuple):
-    """Estimates on a grid, how well data support each point (0 to 1), and the data."""
+    """Estimates on a grid, whether data lie near each point, and the data."""
 
     x: Array
     y: Array
     mean: Array
     reach: Array
-    support: Array
+    near: Array
     data: Array
 
 
@@ -52,9 +52,14 @@ def draw_surfaces(panel: Axes, term: TermVariables, alpha: float) -> str:
         across, up = up, across
     slices, total = _slices(term, others)
     maps = [_evaluate(term, across, up, piece, alpha) for piece in slices]
-    levels = _levels(max(np.abs(m.mean[m.support > 0.5]).max(initial=0) for m in maps))
+    levels = _levels(
+        *(
+            np.concatenate(parts)
+            for parts in zip(*((m.mean[m.near], m.reach[m.near]) for m in maps), strict=True)
+        )
+    )
     note = f"Outlined: {percent(1 - alpha)} interval excludes 0"
-    if total == 1:
+    if not slices[0].labels:
         filled = _draw_map(panel, across, up, maps[0], levels)
         _draw_widths(panel, maps[0])
         spans = np.ptp(across.limits) / np.ptp(up.limits)
@@ -62,11 +67,14 @@ def draw_surfaces(panel: Axes, term: TermVariables, alpha: float) -> str:
             panel.set_aspect("equal")
         note += "; dashed: its half-width"
     else:
+        shared = [label for label in slices[0].labels if all(label in piece.labels for piece in slices)]
+        note += f"; at {', '.join(shared)}" * bool(shared)
         insets = _insets(panel, len(maps), across, up)
         for inset, piece, surface in zip(insets, slices, maps, strict=True):
             filled = _draw_map(inset, across, up, surface, levels)
             inset.set(xlabel="", ylabel="")
-            inset.set_title(wrapped(piece.label, 32), fontsize=7, pad=2)
+            own = ", ".join(label for label in piece.labels if label not in shared)
+            inset.set_title(wrapped(own, 28), fontsize=7, pad=2)
         note += f"; {len(slices)} of {total:,} slices" * (total > len(slices))
     _add_colour_bar(panel, filled, term)
     return note
@@ -76,28 +84,15 @@ def _slices(term: TermVariables, others: list[Scale]) -> tuple[list[_Slice], int
     """The slices with most data, and how many there are in all."""
     groups, codes = term.groups(term.ids + term.discrete)
     largest = np.sort(np.argsort(-np.bincount(codes), kind="stable")[:_MOST_SLICES])
-    slices = [_slice(groups.iloc[[code]], list(groups), codes == code) for code in largest]
-    total = len(groups)
+    slices, total = (
+        [_slice(groups.iloc[[code]], list(groups), codes == code) for code in largest],
+        len(groups),
+    )
     for scale in others:
-        count = max(
-            (4 if len(others) == 1 else min(2, 4 // len(slices))) // (1 if len(others) > 1 else total), 1
-        )
-        positions, grid = scale.grid(1_001)
-        chosen, cuts = scale.quantiles(count), []
-        nearest = np.abs(scale.observed[:, None] - chosen).argmin(axis=1)
-        for k, position in enumerate(chosen):
-            # A derived variable has no column to set, so the nearest row of its grid stands in.
-            plain = list(grid) == [scale.name]
-            row = (
-                scale.values(chosen[[k]]).to_frame()
-                if plain
-                else grid.iloc[[np.abs(positions - position).argmin()]]
-            )
-            cuts.append(_slice(row, [scale.name], nearest == k))
+        count = 4 if total == len(others) == 1 else 2 if 2 * total <= _MOST_SLICES else 1
+        cuts = _cuts(scale, count)
         slices = [
-            _Slice(
-                crossed([a.setting, b.setting]), ", ".join(filter(None, [a.label, b.label])), a.near & b.near
-            )
+            _Slice(crossed([a.setting, b.setting]), a.labels + b.labels, a.near & b.near)
             for a in slices
             for b in cuts
         ]
@@ -105,8 +100,14 @@ def _slices(term: TermVariables, others: list[Scale]) -> tuple[list[_Slice], int
     return slices, total
 
 
+def _cuts(scale: Scale, count: int) -> list[_Slice]:
+    chosen = scale.quantiles(count)
+    nearest = np.abs(scale.observed[:, None] - chosen).argmin(axis=1)
+    return [_slice(scale.rows(chosen[[k]]), [scale.name], nearest == k) for k in range(len(chosen))]
+
+
 def _slice(setting: pd.DataFrame, names: list[str], near: Array) -> _Slice:
-    return _Slice(setting, ", ".join(f"{name} = {value_text(setting[name].iloc[0])}" for name in names), near)
+    return _Slice(setting, tuple(f"{name} = {value_text(setting[name].iloc[0])}" for name in names), near)
 
 
 def _evaluate(term: TermVariables, across: Scale, up: Scale, piece: _Slice, alpha: float) -> _Map:
@@ -118,7 +119,7 @@ def _evaluate(term: TermVariables, across: Scale, up: Scale, piece: _Slice, alph
     near = np.flatnonzero(piece.near)
     near = near[thinned(len(near), _MOST_ROWS)]
     data = np.column_stack([across.observed[near], up.observed[near]])
-    return _Map(x, y, mean, upper - mean, _support(across, up, data, x, y), data)
+    return _Map(x, y, mean, upper - mean, _support(across, up, data, x, y) > 0.5, data)
 
 
 def _support(across: Scale, up: Scale, data: Array, x: Array, y: Array) -> Array:
@@ -135,15 +136,16 @@ def _support(across: Scale, up: Scale, data: Array, x: Array, y: Array) -> Array
     return np.clip(2 - distances, 0, 1)
 
 
-def _levels(largest: float) -> Array:
+def _levels(mean: Array, reach: Array) -> Array:
+    """Colour steps that span the estimates, and a typical interval, so that noise looks pale."""
     from matplotlib.ticker import MaxNLocator
 
-    largest = max(largest, 1e-12)
+    largest = max(np.abs(mean).max(), np.median(reach)) if len(mean) and reach.any() else 1.0
     return np.asarray(MaxNLocator(16, steps=[1, 2, 2.5, 5], symmetric=True).tick_values(-largest, largest))
 
 
 def _draw_map(panel: Axes, across: Scale, up: Scale, surface: _Map, levels: Array) -> Any:
-    x, y, mean, reach, support, data = surface
+    x, y, mean, reach, _, data = surface
     inside = np.clip(mean, 0.999 * levels[0], 0.999 * levels[-1])
     filled = panel.contourf(
         x, y, inside, levels, cmap=_COLOURS, vmin=1.15 * levels[0], vmax=1.15 * levels[-1]
@@ -166,7 +168,7 @@ def _draw_map(panel: Axes, across: Scale, up: Scale, surface: _Map, levels: Arra
 
 def _draw_widths(panel: Axes, surface: _Map) -> None:
     """Contours of the interval's half-width, at two round values."""
-    reach = np.ma.masked_where(surface.support == 0, surface.reach)
+    reach = np.ma.masked_where(~surface.near, surface.reach)
     if reach.count() == 0:
         return
     values = {float(f"{value:.1g}") for value in np.quantile(reach.compressed(), [0.4, 0.85])}
@@ -211,7 +213,7 @@ def draw_embedding(panel: Axes, term: TermVariables, alpha: float) -> str:
     table = effect_at(term.fitted, term.component, objects).summary_frame(alpha)
     (coordinates,) = term.fitted.reader.values(objects, term.factors).values()
     clear = ((table["mean_ci_lower"] > 0) | (table["mean_ci_upper"] < 0)).to_numpy()
-    largest = _levels(table["mean"].abs().max())[-1]
+    largest = _levels(table["mean"].to_numpy(), (table["mean_ci_upper"] - table["mean"]).to_numpy())[-1]
     look: dict[str, Any] = {"cmap": _COLOURS, "vmin": -largest, "vmax": largest, "linewidths": 0.6}
     look |= {
         "edgecolors": np.where(clear, "black", "#CCCCCC").tolist(),
@@ -222,4 +224,4 @@ def draw_embedding(panel: Axes, term: TermVariables, alpha: float) -> str:
     panel.set_aspect("equal", adjustable="datalim")
     _add_colour_bar(panel, dots, term)
     extra = f"; 2 of {coordinates.shape[1]} dimensions" * (coordinates.shape[1] > 2)
-    return f"Ringed where the {percent(1 - alpha)} interval excludes zero{extra}"
+    return f"Ringed: {percent(1 - alpha)} interval excludes 0{extra}"

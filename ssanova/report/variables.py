@@ -23,9 +23,8 @@ class DerivedScale(Scale):
         name = fitted.reader.coders[factor].names[0]  # type: ignore[attr-defined]
         super().__init__(pd.Series(fitted.reader.values(frame, [factor])[factor]), name)
 
-    def grid(self, count: int) -> tuple[Array, pd.DataFrame]:
-        rows = rows_along(self._fitted, [self._derived], self.steps(count))
-        return rows[self.name].to_numpy(), rows
+    def rows(self, positions: Array) -> pd.DataFrame:
+        return rows_along(self._fitted, [self._derived], positions)
 
 
 class TermVariables:
