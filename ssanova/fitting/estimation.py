@@ -85,6 +85,11 @@ class Estimator:
             except Divergence as divergence:
                 separated = self._terms_of(divergence.columns)
                 self.remedies = replace(self.remedies, separate=True)
+            except np.linalg.LinAlgError as error:
+                raise SSANOVAError(
+                    f"The data cannot support this model. {error} Check the response and the weights for extreme "
+                    "values, or use fewer terms."
+                ) from None
         if separated:
             warn(
                 f"Separation: {', '.join(separated)} predicts some responses perfectly, so the likelihood has no "
@@ -213,10 +218,8 @@ class Estimator:
             raise _Aliased(crossed)
         names = self._terms_of(involved)
         cause = "is constant, or has an empty combination of levels" if len(names) == 1 else "overlap"
-        raise SSANOVAError(
-            f"Collinear unpenalised terms: {' and '.join(names)} {cause}. Remove one. Note that s(x) already "
-            "holds the linear x."
-        )
+        note = " Note that s(x) already holds the linear x." * any(self.terms[t].smooth for t in terms)
+        raise SSANOVAError(f"Collinear unpenalised terms: {' and '.join(names)} {cause}. Remove one.{note}")
 
     def _terms_of(self, columns: Array) -> tuple[str, ...]:
         terms = self.design.terms[columns[columns < len(self.design.terms)]]

@@ -112,15 +112,15 @@ def examine_residuals(design: Design, tuner: Tuner) -> Residuals:
             if likelihood.family.name == "gamma"
             else found.misfit
         )
-        binned = []
+        binned, counted = [], (found.noise != 0).astype(float)
         for key, axis, cells in locators:
             cell, size = cells(np.clip(axis(chunk.values[key]), 0, 1)), len(cells.upper)
-            binned.append(np.array([np.bincount(cell, found.noise, size), np.bincount(cell, minlength=size)]))
+            binned.append(np.array([np.bincount(cell, found.noise, size), np.bincount(cell, counted, size)]))
         return squares, found.noise @ found.noise, *binned
 
     squares, noise, *binned = problem.sample.total(sums)
     missed = {}
-    if squares > 1e3 * floored(0, tuner.system):
+    if noise > 0 and squares > 1e3 * floored(0, tuner.system):
         for tensor, (totals, counts) in zip(mains, binned, strict=True):
             standardised = totals[counts > 0] / np.sqrt(counts[counts > 0] * noise / counts.sum())
             if reach := _last_loud_band(standardised, tensor.used[0]):

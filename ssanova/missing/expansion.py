@@ -79,8 +79,9 @@ class Covariates:
         )
         response = reader.response.encode(frame)
         observations = NodeObservations(values, response, weights_of(frame), offset, self._segments.bounds)
-        mixture = GaussianMixture if reader.family.has_scale else BernoulliMixture
-        return observations, mixture(reader.family, prior, self.reweigh)
+        if reader.family.has_scale:
+            return observations, GaussianMixture(prior, self.reweigh, observations)
+        return observations, BernoulliMixture(reader.family, prior, self.reweigh)
 
     def reweigh(self, posterior: Array) -> Array:
         """Refit the incomplete variables' regressions to weighted nodes, and return the new prior weights."""

@@ -13,7 +13,7 @@ import scipy.sparse
 from scipy.sparse import csr_array
 from scipy.special import expit
 
-from ssanova.solver.families import Family
+from ssanova.solver.families import Family, Gaussian
 from ssanova.solver.likelihood import Derivatives, Likelihood
 from ssanova.solver.sample import Observations, even_chunks, take_values
 from ssanova.support.arrays import Array
@@ -58,6 +58,10 @@ class Segments:
     def spread(self, values: Array) -> Array:
         return np.repeat(values, self.sizes)
 
+    def where_complete(self, values: Array) -> Array:
+        """The values of subjects with one node, and zero for the rest."""
+        return values * self.spread(self.sizes == 1)
+
     def normalised(self, logs: Array) -> tuple[Array, Array]:
         """Weights in proportion to exp(logs), and the log of each subject's sum."""
         top = np.maximum.reduceat(logs, self.bounds[:-1])
@@ -75,7 +79,7 @@ class Mixture(Likelihood):
 
     def __init__(self, family: Family, prior: Array, reweigh: Callable[[Array], Array]) -> None:
         self.family, self.prior, self.reweigh = family, prior, reweigh
-        self.posterior, self.scale = prior.copy(), np.inf
+        self.posterior = prior.copy()
 
     @property
     def quadratic(self) -> bool:
@@ -84,8 +88,8 @@ class Mixture(Likelihood):
     def start(self, chunk: Any, average: float, offset: Array) -> Array:
         return self.family.start(np.zeros(len(offset)), average, offset)
 
-    def update(self, scale: float) -> bool:
-        self.prior, self.scale = self.reweigh(self.posterior), scale
+    def update(self, edf: float) -> bool:
+        self.prior = self.reweigh(self.posterior)
         return True
 
 
@@ -108,7 +112,7 @@ class BernoulliMixture(Mixture):
         slopes = successes * failing / segments.spread(success * failure)
         units = super().derivatives(chunk, np.log(success / failure))
         gradient = slopes * segments.spread(units.gradient)
-        return units._replace(gradient=gradient, noise=gradient, mixing=segments.matrix(slopes))
+        return units._replace(gradient=gradient, noise=segments.where_complete(gradient), mixing=segments.matrix(slopes))
 
 
 class GaussianMixture(Mixture):
@@ -117,6 +121,21 @@ class GaussianMixture(Mixture):
     the observed information, but is never indefinite. So a subject is two units, z̄ and t.
     """
 
+    def __init__(self, prior: Array, reweigh: Callable[[Array], Array], rows: NodeObservations) -> None:
+        super().__init__(Gaussian(), prior, reweigh)
+        self.count, self.squares = len(rows.response), np.zeros(len(prior))
+        spread = rows.weights @ (rows.response - np.average(rows.response, weights=rows.weights)) ** 2
+        self.scale = float(spread / self.count) or 1.0
+        self.least_scale = 1e-6 * self.scale  # The nodes cannot resolve less noise.
+
+    @property
+    def held_scale(self) -> float:
+        return self.scale
+
+    def update(self, edf: float) -> bool:
+        self.scale = max(self.squares.sum() / max(self.count - edf, 1), self.least_scale)
+        return super().update(edf)
+
     def derivatives(self, chunk: NodeObservations, eta: Array) -> Derivatives:
         segments = Segments(chunk.bounds)
         residual = segments.spread(chunk.response) - eta
@@ -124,11 +143,11 @@ class GaussianMixture(Mixture):
         logs = np.log(np.maximum(self.prior[chunk.nodes], 1e-300)) - score * residual / (2 * self.scale)
         posterior, log_likelihood = segments.normalised(logs)
         self.posterior[chunk.nodes], gradient = posterior, posterior * score
-        misfit = float(gradient @ residual)
+        self.squares[chunk.nodes] = squares = gradient * residual
         covariance = gradient - posterior * segments.spread(segments.sum(gradient))
         level = chunk.weights - segments.sum(covariance * score) / self.scale
         incomplete = segments.sizes > 1
         weights = np.append(np.maximum(level, _LEAST_INFORMATION * chunk.weights), np.full(incomplete.sum(), 1 / self.scale))
         mixing = scipy.sparse.vstack([segments.matrix(posterior), segments.matrix(covariance)[incomplete]], "csr")
-        deviance = -2 * self.scale * log_likelihood.sum() if np.isfinite(self.scale) else misfit
-        return Derivatives(deviance, misfit, gradient, weights, eta, gradient, mixing)
+        deviance, noise = -2 * self.scale * log_likelihood.sum(), segments.where_complete(gradient)
+        return Derivatives(deviance, squares.sum(), gradient, weights, eta, noise, mixing)

@@ -2,7 +2,7 @@
 
 With n units, m unpenalised coefficients and the symbols of `system`:
 
-    REML = (n − m)·log D + log|A|,  or D + log|A| where the scale is known
+    REML = (n − m)·log D + log|A|,  or D/σ² + (n − m)·log σ² + log|A| where the scale σ² is held
     GCV  = n·log(n·RSS / (n − α·edf)²),  with RSS = D − |b|²
 
 Both are on the scale of −2 log-likelihood, so that one tolerance serves them.
@@ -49,10 +49,10 @@ class REML:
     def __call__(self, system: System) -> Score:
         penalty, shrinkage, overlap, pull = system.traces
         slope, curvature = penalty, np.diag(penalty) - 2 * pull
-        if self.has_scale:
-            minimum, freedom = floored(system.minimum, system), self._freedom(system)
-            slope = freedom * penalty / minimum
-            curvature = freedom * curvature / minimum - np.outer(slope, slope) / freedom
+        scale = self.scale(system)
+        slope, curvature = slope / scale, curvature / scale
+        if system.equations.held_scale is None:
+            curvature -= np.outer(slope, slope) / self._freedom(system)
         gradient = slope + shrinkage - system.prior.ranks
         hessian = curvature + np.diag(shrinkage) - overlap
         return self.guarded(Score(self.value(system), gradient, hessian, system))
@@ -66,17 +66,17 @@ class REML:
         values = self._misfit(profile.minimum, profile.system) + profile.log_determinant
         return values + self._guards_along(profile)
 
-    def scale(self, system: System, minimum: Any = None) -> Any:
+    def scale(self, system: System) -> float:
         """REML's estimate of the scale."""
-        if not self.has_scale:
-            return 1.0
-        return floored(system.minimum if minimum is None else minimum, system) / self._freedom(system)
+        return system.equations.held_scale or float(floored(system.minimum, system) / self._freedom(system))
 
     def _freedom(self, system: System) -> int:
         return max(self.count - system.prior.free_count, 1)
 
     def _misfit(self, minimum: Any, system: System) -> Any:
-        return self._freedom(system) * np.log(floored(minimum, system)) if self.has_scale else minimum
+        if held := system.equations.held_scale:
+            return minimum / held + self._freedom(system) * np.log(held)
+        return self._freedom(system) * np.log(floored(minimum, system))
 
     def guarded(self, score: Score) -> Score:
         value, gradient, hessian, system = score
@@ -118,7 +118,7 @@ class REML:
 
 @dataclass(frozen=True, eq=False)
 class GCV(REML):
-    """Generalised cross-validation, or Mallows's C_p where the scale is known. It borrows REML's Hessian."""
+    """Generalised cross-validation, or Mallows's C_p where the scale is held. It borrows REML's Hessian."""
 
     alpha: float
     exact_hessian = False
@@ -129,10 +129,9 @@ class GCV(REML):
         value = float(self._score(squares, edf, system))
         if not np.isfinite(value):
             raise np.linalg.LinAlgError("Past its pole, GCV would choose interpolation.")
-        squares_weight, edf_weight = 1.0, 2 * self.alpha
-        if self.has_scale:
-            squares_weight = self.count / floored(squares, system)
-            edf_weight *= self.count / (self.count - self.alpha * edf)
+        held, edf_weight = system.equations.held_scale, 2 * self.alpha
+        squares_weight = 1 / held if held else self.count / floored(squares, system)
+        edf_weight *= 1 if held else self.count / (self.count - self.alpha * edf)
         gradient = 2 * squares_weight * pull.sum(axis=1) + edf_weight * (overlap.sum(axis=1) - shrinkage)
         return self.guarded(Score(value, gradient, super().__call__(system).hessian, system))
 
@@ -146,8 +145,8 @@ class GCV(REML):
         return False
 
     def _score(self, squares: Any, edf: Any, system: System) -> Any:
-        if not self.has_scale:
-            return squares + 2 * self.alpha * edf
+        if system.equations.held_scale:
+            return self._misfit(squares, system) + 2 * self.alpha * edf
         room = self.count - self.alpha * edf
         ratio = self.count * floored(squares, system) / np.maximum(room, 1e-9) ** 2
         return np.where(room > 0, self.count * np.log(ratio), np.inf)

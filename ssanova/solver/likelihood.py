@@ -16,12 +16,12 @@ from ssanova.support.arrays import Array
 
 
 class Derivatives(NamedTuple):
-    deviance: float  # What each step must lower, with the penalty.
-    misfit: float  # What the criteria judge. It differs from the deviance only for mixtures.
+    deviance: float  # −2·scale·log-likelihood, from a perfect fit.
+    misfit: float  # The deviance, or for a mixture its posterior mean over the components.
     gradient: Array  # Of the log-likelihood, for each row.
     weights: Array  # The curvature of each unit.
     eta: Array  # The linear predictor of each unit.
-    noise: Array  # For each row, a residual that is white if the model is right.
+    noise: Array  # For each row, a residual that is white if the model is right; zero if it has none.
     mixing: csr_array | None = None
 
 
@@ -35,6 +35,11 @@ class Likelihood:
     def quadratic(self) -> bool:
         """Whether one pass over the rows describes it everywhere."""
         return isinstance(self.family, Gaussian)
+
+    @property
+    def held_scale(self) -> float | None:
+        """The scale, unless it can be estimated with the smoothing parameters."""
+        return None if self.family.has_scale else 1.0
 
     def derivatives(self, chunk: Any, eta: Array) -> Derivatives:
         deviance, gradient, curvature = self.family.derivatives(chunk.response, eta)
@@ -50,8 +55,8 @@ class Likelihood:
         """The log-likelihood of a perfect fit."""
         return float(self.family.saturated(chunk.response, chunk.weights, scale).sum())
 
-    def update(self, scale: float) -> bool:
-        """Re-estimate its own parameters between steps. Returns whether it has any."""
+    def update(self, edf: float) -> bool:
+        """Re-estimate its own parameters, given the fit's edf. Returns whether it has any."""
         return False
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -74,6 +75,13 @@ class Task:
     row_count: int
     average: float
     shift: float
+
+    @cached_property
+    def worst_deviance(self) -> float:
+        """What a first step must beat. An exponential mean can overshoot that of the constant by far."""
+        if self.likelihood.family.link_name != "log":
+            return np.inf
+        return self.sample.total(lambda c: self.likelihood.derivatives(c, c.offset + self.shift)[:1])[0]
 
 
 class ChunkRows(NamedTuple):
@@ -172,10 +180,10 @@ class Problem:
         if self.on_pass is not None:
             self.on_pass()
         deviance, information, total, cross, random_cross, products, *random = totals
-        products = builder.reduce_gram(products)
+        products, held = builder.reduce_gram(products), task.likelihood.held_scale
         cross = self.join(cross, random_cross)
         if self.layout is None:
-            return Equations(_bordered(products, cross, total), deviance, information)
+            return Equations(_bordered(products, cross, total), deviance, information, held)
         layout, (mixed, random_products) = self.layout, random
         kept_products = random_products @ layout.kept_loading
         mixed = np.hstack([mixed, kept_products.toarray()])
@@ -184,7 +192,7 @@ class Problem:
         dense = _bordered(products, cross[: len(products)], total)
         coupling = np.column_stack([layout.eliminated_loading.T @ mixed, cross[len(products) :]])
         blocks = tuple(layout.whitened_blocks(random_products))
-        return Equations(dense, deviance, information, layout, blocks, coupling)
+        return Equations(dense, deviance, information, held, layout, blocks, coupling)
 
 
 @dataclass(frozen=True, eq=False)
@@ -208,7 +216,7 @@ def _cross_products(builder: RowBuilder, rows: ChunkRows, derivatives: Derivativ
     mixing = derivatives.mixing
     curved = weights * fit if mixing is None else (weights * (mixing @ fit)) @ mixing
     score = derivatives.gradient + curved
-    total = derivatives.misfit + (derivatives.gradient + score) @ fit
+    total = derivatives.deviance + (derivatives.gradient + score) @ fit
     units = rows.mixed(mixing)
     information = weights.sum() if mixing is None else weights @ mixing.sum(axis=1) ** 2
     sums = (derivatives.deviance, information, total, *rows.project(score), builder.gram(units.dense, weights))

@@ -62,6 +62,7 @@ class Equations:
     dense: Array
     deviance: float
     information: float  # The sum of the curvatures.
+    held_scale: float | None  # None where the criteria estimate it.
     layout: Layout | None = None
     blocks: tuple[Array, ...] = ()
     coupling: Array | None = None

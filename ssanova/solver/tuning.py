@@ -109,7 +109,7 @@ class Tuner:
             for _ in range(10):
                 if not self._escape(working, search):
                     break
-            if not (self.updates and likelihood.update(self.reml.scale(self.system))):
+            if not (self.updates and likelihood.update(self.system.column_edf.sum())):
                 return
             value = self.score.value
             self._iterate(FINE, retune=False)
@@ -210,7 +210,7 @@ class Tuner:
                         return
                     raise Divergence(drifting)
             self._advance()
-            if update and self.updates and likelihood.update(scale):
+            if update and self.updates and likelihood.update(self.system.column_edf.sum()):
                 self.equations = self.problem.equations(self.problem.predictor(self.about))
             rho = self.system.rho
             if retune and done < _MOST_PASSES // 2:
@@ -232,7 +232,7 @@ class Tuner:
         """Expand about the current solution, or nearer the last point if the step overshot."""
         system, target = self.system, self.system.coefficients
         origin = np.zeros_like(target) if self.about is None else self.about
-        allowed = np.inf
+        allowed = self.problem.task.worst_deviance
         if self.about is not None:
             allowed = self.equations.deviance + system.penalty(origin)
             allowed += 1e-9 * abs(allowed)
