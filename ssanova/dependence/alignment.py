@@ -12,7 +12,7 @@ from ssanova.dependence.values import as_frame, check_complete, numeric_rows
 from ssanova.pedigree import Kinship
 from ssanova.support.arrays import Array
 from ssanova.support.errors import SSANOVAError, listing, unknown_name
-from ssanova.support.ids import locate_ids, normalise_ids
+from ssanova.support.ids import counts_rows, default_ids, locate_ids, normalise_ids
 
 Block = Array | Distances | Kinship
 Groups = Array | Kinship
@@ -51,7 +51,7 @@ def align(blocks: Mapping[str, Any], id: Any = None, groups: Any = None) -> Alig
     columns = _RowColumns(frames, index)
     labels = {what: columns.option(what, value) for what, value in options.items() if what not in squares}
     if by_id:
-        ids = labels[_ID] if id is not None else _default_ids(by_id, columns)
+        ids = labels[_ID] if id is not None else _unstated_ids(by_id, columns)
         squares |= {what: _by_id(square, ids, what) for what, square in by_id.items()}
     _check_lengths({what: len(value) for what, value in (frames | squares).items()})
 
@@ -75,7 +75,7 @@ class _RowColumns:
         if _is_name(value):
             column = self.named(value)
             if column is None:
-                error = unknown_name("column or index level", value, self._names())
+                error = unknown_name("column or index level", value, self.names())
                 raise SSANOVAError(f"{error} Or pass the values themselves, as {what}data[{value!r}].")
         elif self.frames[what].shape[1] == 1:
             column = self.frames[what].iloc[:, 0]
@@ -104,7 +104,7 @@ class _RowColumns:
         frame = self.frames[what]
         return frame.loc[:, ~frame.columns.isin(self.used)] if self.used else frame
 
-    def _names(self) -> list[Hashable]:
+    def names(self) -> list[Hashable]:
         levels = [] if self.index is None else [name for name in self.index.names if name is not None]
         return list(dict.fromkeys([*(name for frame in self.frames.values() for name in frame), *levels]))
 
@@ -113,14 +113,9 @@ def _is_name(value: Any) -> bool:
     return value is None or np.isscalar(value)
 
 
-def _counts_rows(index: pd.Index) -> bool:
-    """Whether the labels may be mere row numbers."""
-    return index.name is None and index.inferred_type in ("integer", "floating")
-
-
 def _has_ids(square: _Square, id: Any) -> bool:
     """Distances labelled by row numbers are matched by index, as the frame that they came from would be."""
-    return square.labelled and (isinstance(square, Kinship) or id is not None or not _counts_rows(square.ids))
+    return square.labelled and (isinstance(square, Kinship) or id is not None or not counts_rows(square.ids))
 
 
 def _row_labels(value: Any) -> pd.Index | None:
@@ -181,31 +176,21 @@ def _check_lengths(lengths: dict[str, int]) -> None:
         raise SSANOVAError(f"Distance correlation needs at least 2 rows, but {counts}.")
 
 
-def _default_ids(squares: dict[str, _Square], columns: _RowColumns) -> Any:
+def _unstated_ids(squares: dict[str, _Square], columns: _RowColumns) -> Any:
     """The rows' ids when the user names none. Rows without any labels follow the first matrix."""
-    for name in (square.ids.name for square in squares.values()):
-        if name is not None and (ids := columns.named(name)) is not None:
-            return ids
-    what, first = next(iter(squares.items()))
-    index = columns.index
-    if index is None:
-        if not all(normalise_ids(other.ids).equals(normalise_ids(first.ids)) for other in squares.values()):
-            _refuse_two_orders(squares, columns)
-        return first.ids
-    if _counts_rows(index) and not normalise_ids(index).equals(normalise_ids(first.ids)):
-        raise SSANOVAError(
-            f"Cannot match rows to the ids of {what}: the data's index ({listing(index, 3)}) is unnamed and "
-            "numeric, so it may be only row numbers. Give each row's id as id=, or name the index."
-        )
-    return index
-
-
-def _refuse_two_orders(squares: dict[str, _Square], columns: _RowColumns) -> None:
-    if columns.frames:
+    found = [what for what, square in squares.items() if square.ids.name in columns.names()]
+    what = (found or list(squares))[0]
+    labels = squares[what].ids
+    if found or columns.index is not None:
+        return default_ids(labels, columns.named, columns.index, what)
+    if columns.frames and not all(
+        normalise_ids(s.ids).equals(normalise_ids(labels)) for s in squares.values()
+    ):
         raise SSANOVAError(
             f"The ids of {' and '.join(squares)} differ, and {next(iter(columns.frames))} has no index to "
             "say which it follows. Give each row's id as id=."
         )
+    return labels
 
 
 def _by_id(square: _Square, ids: Any, what: str) -> _Square:

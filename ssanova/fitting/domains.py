@@ -79,7 +79,8 @@ class Domains:
         self.options = {factor: self._checked_options(factor) for factor in self.kinds}
         numeric = [factor for factor in self.kinds if isinstance(reader.coders[factor], NumberCoder)]
         periods = {factor: self.options[factor].get("period") for factor in numeric}
-        summaries = sample.each(lambda rows: _distributions(rows, periods))
+        found = sample.each(lambda rows: (len(rows.response), _distributions(rows, periods)))
+        self.row_count, summaries = sum(count for count, _ in found), [summary for _, summary in found]
         self.distributions: dict[Any, list[Distribution]] = {
             factor: [
                 Distribution.merged(parts) for parts in zip(*(s[factor] for s in summaries), strict=True)
@@ -98,7 +99,7 @@ class Domains:
         if "period" in options and isinstance(coder, NumberCoder) and coder.meanings[0] != "numbers":
             options["period"] = _days(options["period"], factor)
         for name, value in options.items():
-            if isinstance(value, bool) or not isinstance(value, Real) or not 0 < value < np.inf:
+            if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < np.inf:
                 raise SSANOVAError(f"{name}= in {factor.label} must be a positive number, not {value!r}.")
         if options.get("nu", 0.5) not in ORDERS:
             raise SSANOVAError(f"nu= in {factor.label} must be one of {listing(ORDERS)}.")

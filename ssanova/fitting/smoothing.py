@@ -75,7 +75,8 @@ def read_table(table: pd.DataFrame, space: Space, formula: Formula) -> Given:
         table = table.loc[expected.index]
     elif table["term"].tolist() != expected["term"].tolist():
         raise SSANOVAError(
-            f"smoothing= has the subspaces {listing(table.index)}, but the model has {listing(expected.index)}."
+            f"smoothing= has the subspaces {listing(table.index)}, but the model has "
+            f"{listing(expected.index)}. Use the formula and the select= of the fit that it came from."
         )
     ranks = table["rank"].fillna(0).to_numpy(int) if "rank" in table else np.zeros(len(table), int)
     return Given(np.log(table["lambda"].to_numpy(float)), ranks)

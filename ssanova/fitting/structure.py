@@ -20,7 +20,7 @@ from ssanova.formula.terms import Factor, Term
 from ssanova.solver.layout import MAX_DENSE
 from ssanova.solver.products import fixed_width
 from ssanova.solver.sample import Observations, Sample
-from ssanova.support.errors import SSANOVAError
+from ssanova.support.errors import SSANOVAError, warn
 
 _SEPARATION_VARIANCE = 25.0
 
@@ -34,7 +34,7 @@ class Piece(NamedTuple):
 
 @dataclass(frozen=True)
 class Remedies:
-    """Penalties on linear parts: of smooth terms in `shrunk`, and a fixed one on all if the data `separate`."""
+    """Penalties on linear parts: of the terms in `shrunk`, and a fixed one on all if the data `separate`."""
 
     shrunk: frozenset[int] = frozenset()
     separate: bool = False
@@ -76,7 +76,8 @@ class Structure:
         if sum(sizes.values()) > MAX_DENSE:
             raise SSANOVAError(
                 f"The model needs at least {sum(sizes.values()):,} columns, most of them for "
-                f"{max(sizes, key=sizes.__getitem__)}; the limit is {MAX_DENSE:,}. re() takes any number of levels."
+                f"{max(sizes, key=sizes.__getitem__)}; the limit is {MAX_DENSE:,}. "
+                "re() takes any number of levels."
             )
 
     def space(self, shapes: Mapping[Factor, Shape], remedies: Remedies) -> Space:
@@ -106,7 +107,16 @@ class Structure:
             products.append(Product(position, factors, domains, parts, grouping))
         if groupings and self._links is None:
             self._links = _links(list(groupings.values()), self._sample)
+            self._warn_of_lone_rows(groupings)
         return Space(tuple(products), tuple(groupings.values()), self._links)
+
+    def _warn_of_lone_rows(self, groupings: Mapping[frozenset[Factor], Grouping]) -> None:
+        if self.domains.reader.family.name not in ("gaussian", "bernoulli"):
+            return  # For counts, an effect for each row is a model of overdispersion.
+        for term in self.formula.terms:
+            grouping = groupings.get(frozenset(term.factors))
+            if grouping is not None and grouping.groups.max() + 1 == self.domains.row_count:
+                warn(f"No two rows share a group of {term.label}, so it cannot be told from the residual.")
 
     def _unpenalised(self, piece: Piece, term: int, variance: float) -> Product:
         centred: list[Factor] = []

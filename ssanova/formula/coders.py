@@ -82,6 +82,8 @@ class LevelCoder(Coder):
         self.contrasts = value.contrasts if isinstance(value, Categories) else None
         if isinstance(value, Categories) and value.levels is not None:
             stated = pd.Index(value.levels)
+            if len(others := self.levels[~self.levels.isin(stated)]):
+                raise SSANOVAError(f"{expression.label} leaves out {listing(others)}, which the data hold.")
             self.levels = stated[stated.isin(self.levels)]
 
     def encode(self, frame: pd.DataFrame) -> Array:
@@ -115,19 +117,22 @@ class SubjectCoder(LevelCoder):
         return self.levels.get_indexer(normalise_ids(distinct))
 
 
-def learn_coder(factor: Factor, expressions: Sequence[Expression], frame: pd.DataFrame) -> Coder:
-    """The coder that the factor's values call for."""
+def learn_coder(factor: Factor, expressions: Sequence[Expression], frame: pd.DataFrame, kind: Any) -> Coder:
+    """The coder that the factor's values call for, or its option `kind`."""
     values = [expression.learn(frame) for expression in expressions]
     if factor.call == "re":
         return SubjectCoder(expressions[0], values[0])
     for expression, value in zip(expressions, values, strict=True):
         column = next(iter(as_columns(value).values()))
-        if not isinstance(value, Categories) and kind_of(column) != "label":
+        stated = isinstance(value, Categories) or (len(values) == 1 and kind in ("nominal", "ordinal"))
+        if not stated and kind_of(column) != "label":
             continue
-        if len(expressions) > 1 or factor.call == "offset":
+        if factor.call == "offset":
+            raise not_numbers(column, expression.label)
+        if len(expressions) > 1:
             raise not_numbers(column, expression.label, " To cross a factor with a spline, write s(x)*g.")
         coder = LevelCoder(expression, value)
-        if not isinstance(value, Categories):
+        if not stated:
             _refuse_numbers_as_text(factor, coder, column)
         if len(coder.levels) > MAX_LEVELS:
             raise SSANOVAError(
@@ -135,7 +140,10 @@ def learn_coder(factor: Factor, expressions: Sequence[Expression], frame: pd.Dat
                 f"re({expression.label}) takes any number."
             )
         return coder
-    return NumberCoder(expressions, values)
+    numbers = NumberCoder(expressions, values)
+    if factor.call == "offset" and len(numbers.names) > 1:
+        raise SSANOVAError(f"{factor.label} has {len(numbers.names)} columns, but must have one.")
+    return numbers
 
 
 def _refuse_numbers_as_text(factor: Factor, coder: LevelCoder, column: pd.Series) -> None:

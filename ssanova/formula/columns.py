@@ -1,12 +1,13 @@
 """Columns as users hold them: what each dtype means, and its plain form."""
 
+from collections.abc import Hashable
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from ssanova.support.arrays import Array
-from ssanova.support.errors import SSANOVAError, listing
+from ssanova.support.errors import SSANOVAError, listing, unknown_name
 
 Kind = Literal["number", "date", "duration", "label"]
 
@@ -16,6 +17,28 @@ _INFERRED: dict[str, Kind] = {
     **dict.fromkeys(("timedelta", "timedelta64"), "duration"),
 }
 _DAY = np.timedelta64(1, "D")
+
+
+def column_names(data: pd.DataFrame) -> list[str]:
+    """What a formula may call the table's columns and the levels of its index."""
+    return [str(name) for name in [*data.columns.tolist(), *data.index.names] if name is not None]
+
+
+def find_column(data: pd.DataFrame, name: Hashable) -> Any:
+    """The values of a column or, failing that, of an index level. None if there is neither."""
+    matches = [label for label in data.columns.tolist() if str(label) == str(name)]
+    if len(matches) > 1:
+        raise SSANOVAError(f"The data have {len(matches)} columns named {name!r}.")
+    if matches:
+        return data[matches[0]].array
+    levels = [level for level in data.index.names if level is not None and str(level) == str(name)]
+    return data.index.get_level_values(levels[0]).array if levels else None
+
+
+def required_column(data: pd.DataFrame, name: str) -> Any:
+    if (column := find_column(data, name)) is None:
+        raise unknown_name("column", name, column_names(data), f"The data lack the column {name!r}.")
+    return column
 
 
 def kind_of(column: pd.Series) -> Kind:
@@ -94,7 +117,8 @@ def observed_levels(column: pd.Series) -> pd.Index:
     distinct = pd.Series(column.dropna().unique())
     if kind_of(distinct) == "number":
         numbers = np.sort(distinct.to_numpy(float))
-        return pd.Index(numbers.astype(np.int64) if (np.abs(numbers) % 1 == 0).all() else numbers)
+        whole = ((numbers == numbers.round()) & (np.abs(numbers) < 2**63)).all()
+        return pd.Index(numbers.astype(np.int64) if whole else numbers)
     by_type = sorted(distinct.tolist(), key=lambda value: (type(value).__name__, value))
     return pd.Index(by_type, dtype=object, tupleize_cols=False)
 
@@ -110,10 +134,11 @@ def not_numbers(column: pd.Series, name: str, otherwise: str = "") -> SSANOVAErr
     """The error for text where numbers belong, with a value that stands in the way."""
     text = pd.Series(column.dropna().astype(object).unique())
     unreadable = text[pd.to_numeric(text, errors="coerce").isna()]
+    examples = listing((unreadable if len(unreadable) else text)[:3])
     return SSANOVAError(
-        f"{name!r} holds text or categories, such as {listing((unreadable if len(unreadable) else text)[:3])}, "
-        f"where numbers are needed. Convert it with pd.to_numeric(data[{name!r}], errors='coerce'), or read "
-        f"the file with decimal=',' or na_values=.{otherwise}"
+        f"{name!r} holds text or categories, such as {examples}, where numbers are needed. Convert it with "
+        f"pd.to_numeric(data[{name!r}], errors='coerce'), or read the file with decimal=',' or na_values=."
+        f"{otherwise}"
     )
 
 

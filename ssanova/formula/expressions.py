@@ -2,6 +2,8 @@
 
 import ast
 import builtins
+import copy
+import difflib
 import importlib
 from collections import ChainMap
 from collections.abc import Mapping
@@ -49,6 +51,13 @@ class _Module:
     name: str
 
 
+def _kept(value: Any) -> Any:
+    """A variable in a form that pickles, and that the user's later changes do not reach."""
+    if isinstance(value, ModuleType):
+        return _Module(value.__name__)
+    return copy.copy(value) if isinstance(value, dict | list | set | np.ndarray | pd.Series) else value
+
+
 @dataclass(frozen=True)
 class Scope:
     """What a formula's code may name."""
@@ -62,6 +71,8 @@ class Scope:
         name = self.spelling.columns.get(code)
         if name is not None and name in self.context:
             return self.context[name]
+        if name is None and code in self.context:
+            return self.context[code]
         expression = Expression(code, self)
         if expression.columns:
             raise SSANOVAError(f"Expected a value or an object, but {expression.label!r} is a column.")
@@ -78,7 +89,7 @@ class Scope:
             value = self.context.get(name)
             shadowed = is_call and (name in _RESERVED or not callable(value))
             if name in self.context and not shadowed:
-                found[name] = _Module(value.__name__) if isinstance(value, ModuleType) else value
+                found[name] = _kept(value)
             elif name not in _BUILT_IN and not hasattr(builtins, name):
                 raise self._unknown(name, is_call)
         if isinstance(tree, ast.Name) and tree.id not in own and tree.id not in found:
@@ -87,7 +98,9 @@ class Scope:
 
     def _unknown(self, name: str, is_call: bool) -> SSANOVAError:
         if not is_call:
-            return unknown_name("column or variable", name, [*self.columns])
+            error = unknown_name("column or variable", name, self.columns)
+            alike = difflib.get_close_matches(name, [key for key in self.context if key != name], 1, 0.8)
+            return SSANOVAError(f"{error} There is a variable {alike[0]!r}.") if alike else error
         if name in OPTIONS:
             return SSANOVAError(f"{name}() must be a factor of a term, not part of an expression.")
         if name in _OTHER_PACKAGES:
@@ -113,15 +126,16 @@ class Expression:
         self.code = ast.unparse(_FrozenSummaries(self, frame).visit(ast.parse(self.code, mode="eval")))
         value = self.evaluate(frame)
         whole = _table(value)
-        if len(whole) != len(frame):
+        if not self.columns or len(whole) != len(frame):
             raise SSANOVAError(
-                f"{self.label} is not a column of the data, nor a variable with a value for each row."
+                f"{self.label} is not computed from the data's columns, row by row. Name a column without "
+                "quotes and without its table, as in s(x), or in backticks, as in s(`body mass`)."
             )
         rows = np.unique(np.linspace(0, len(frame) - 1, 9).astype(int))[::-1]
         if not _same(whole.iloc[rows], _table(self.evaluate(frame.iloc[rows]))):
             raise SSANOVAError(
-                f"{self.label} gives each row a value that depends on the other rows, so it cannot be replayed "
-                "on new data. Compute it as a column first."
+                f"{self.label} gives each row a value that depends on the other rows, so it cannot be "
+                "replayed on new data. Compute it as a column first."
             )
         return value
 
@@ -150,7 +164,9 @@ class Expression:
             text = [name for alias, name in self.aliases.items() if variables[alias].dtype == object]
             hint = f" Note that {text[0]!r} holds text; pd.to_numeric converts it." if text else ""
             raise SSANOVAError(f"Cannot evaluate {self.label}. {reason}.{hint}") from error
-        return getattr(value, "__wrapped__", value)
+        names = getattr(getattr(value, "__formulaic_metadata__", None), "column_names", None)
+        value = getattr(value, "__wrapped__", value)
+        return pd.DataFrame(value, columns=names) if names and np.ndim(value) == 2 else value
 
 
 class _FrozenSummaries(ast.NodeTransformer):

@@ -1,19 +1,19 @@
 """Factors whose rows refer by id to people in a kinship, or to objects in a kernel or an embedding."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy.sparse
 
 from ssanova.embedding import Embedding
 from ssanova.formula.coders import Coder
-from ssanova.formula.columns import kind_of
+from ssanova.formula.columns import column_names, find_column, required_column
 from ssanova.formula.terms import Factor
 from ssanova.pedigree import Kinship
 from ssanova.support.arrays import Array
-from ssanova.support.errors import SSANOVAError, unknown_name
-from ssanova.support.ids import locate_ids, normalise_ids
+from ssanova.support.errors import SSANOVAError
+from ssanova.support.ids import default_ids, locate_ids, normalise_ids
 from ssanova.support.matrices import check_positive_semidefinite, check_symmetric, labelled_square
 
 MAX_KERNEL_OBJECTS = 6_000
@@ -22,56 +22,37 @@ MAX_KERNEL_OBJECTS = 6_000
 class RowIds:
     """Finds the id of each row of a table, for an object with these `labels`.
 
-    The ids are the column `id` if given; else the column or index with the name of the labels; else the index,
-    if it is named or holds text. Without labels, rows match by position.
+    The model's frame keeps the ids as `column`. An object without labels matches the fitted rows by position.
     """
 
     def __init__(
         self, labels: pd.Index, labelled: bool, id: str | None, data: pd.DataFrame, what: str
     ) -> None:
-        self.labels, self.what = labels, what
-        names = [str(name) for name in [*data.columns, *data.index.names] if name is not None]
-        if id is not None and id not in names:
-            raise unknown_name("id column", id, names)
-        self.positional_index = None if labelled or id is not None else data.index
-        if self.positional_index is not None and len(data) != len(labels):
+        self.labels, self.what, self.stated = labels, what, id is not None
+        self.positional_index = None if labelled or self.stated else data.index
+        if self.positional_index is None:
+            own = str(labels.name) if str(labels.name) in column_names(data) else None
+            self.column = str(id or own or data.index.name or f"id in {what}")
+        elif len(data) == len(labels):
+            self.column = f"row of {what}"
+        else:
             raise SSANOVAError(
                 f"{what} has no labels, so its {len(labels):,} rows must match the data's {len(data):,} by "
                 "position. Give it as a DataFrame labelled by id."
             )
-        self.stated = id is not None
-        candidates = [
-            id,
-            labels.name if str(labels.name) in names else None,
-            data.index.name,
-            f"id in {what}",
-        ]
-        self.column = str(next(name for name in candidates if name is not None))
-        if self.positional_index is not None:
-            self.column = f"row of {what}"
 
     def of(self, data: pd.DataFrame) -> Any:
         """The ids of a table's rows."""
-        index = data.index
-        for name in data.columns[data.columns.map(str) == self.column]:
-            return data[name].array
-        if self.positional_index is not None:
-            if not index.equals(self.positional_index):
-                raise SSANOVAError(
-                    f"{self.what} has no labels, so new rows cannot be matched to it. Fit with a DataFrame "
-                    "labelled by id, or leave this term out with terms=."
-                )
-            return np.arange(len(data))
-        if self.column in index.names:
-            return index.get_level_values(self.column).array
-        is_id = index.nlevels == 1 and (index.name is not None or kind_of(index.to_series()) == "label")
-        if not self.stated and (is_id or normalise_ids(index).equals(normalise_ids(self.labels))):
-            return index.array
-        wanted = f"a column {self.column!r}" if not self.column.startswith("id in") else "an id column"
-        raise SSANOVAError(
-            f"Cannot match the rows to {self.what}: the data lack {wanted}, and row numbers are not ids. Name "
-            "the column of ids with id=, or set it as the index."
-        )
+        if self.stated or self.column in column_names(data):
+            return required_column(data, self.column)
+        if self.positional_index is None:
+            return default_ids(self.labels, partial(find_column, data), data.index, self.what)
+        if not data.index.equals(self.positional_index):
+            raise SSANOVAError(
+                f"{self.what} has no labels, so new rows cannot be matched to it. Fit with a DataFrame "
+                "labelled by id, or leave this term out with terms=."
+            )
+        return np.arange(len(data))
 
 
 class ObjectCoder(Coder):
@@ -130,7 +111,7 @@ def object_coder(factor: Factor, source: Any, id: str | None, data: pd.DataFrame
     if (size := max(getattr(source, "shape", ()), default=0)) > MAX_KERNEL_OBJECTS:
         raise SSANOVAError(f"{what} has {size:,} objects; the limit is {MAX_KERNEL_OBJECTS:,}.")
     values, labels = labelled_square(source, what)
-    matrix = values.toarray() if scipy.sparse.issparse(values) else values
+    matrix = values if isinstance(values, np.ndarray) else values.toarray()
     check_symmetric(matrix, labels, what)
     matrix = (matrix + matrix.T) / 2
     check_positive_semidefinite(matrix, what)

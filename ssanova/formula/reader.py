@@ -9,7 +9,7 @@ import pandas as pd
 
 from ssanova.embedding import Embedding
 from ssanova.formula.coders import Coder, learn_coder
-from ssanova.formula.columns import as_numbers
+from ssanova.formula.columns import as_numbers, column_names, required_column
 from ssanova.formula.expressions import Expression, Scope
 from ssanova.formula.objects import ObjectCoder, object_coder
 from ssanova.formula.response import ResponseCoder
@@ -18,17 +18,17 @@ from ssanova.formula.terms import Factor, Formula
 from ssanova.solver.families import Family
 from ssanova.solver.sample import Observations, Values
 from ssanova.support.arrays import Array
-from ssanova.support.errors import SSANOVAError, listing, unknown_name
+from ssanova.support.errors import SSANOVAError, unknown_name
 
 WEIGHTS = "(weights)"
 
 
 class Reader:
-    """Knows which columns each part of a formula needs and, once it has learnt from data, how to code them."""
+    """Knows which columns each part of a formula needs and, having learnt from data, how to code them."""
 
     def __init__(self, text: str, data: pd.DataFrame, context: Mapping[str, Any], family: Family) -> None:
         self.family = family
-        names = [str(name) for name in [*data.columns, *data.index.names] if name is not None]
+        names = column_names(data)
 
         def is_column(name: str) -> bool:
             return name in names or _is_vector(context.get(name), len(data))
@@ -46,6 +46,8 @@ class Reader:
         self.expressions: dict[Factor, list[Expression]] = {}
         for factor in [self.formula.response, *self.formula.factors, *self.formula.offsets]:
             self._prepare(factor, scope, data)
+        self._columns = {factor: coder.columns for factor, coder in self.coders.items()}
+        self._columns |= {f: [n for e in found for n in e.columns] for f, found in self.expressions.items()}
         if self.formula.response.call:
             raise SSANOVAError(f"The response cannot be {self.formula.response.label}.")
         for name in set(self.columns([self.formula.response])) & set(self.columns(self.formula.factors)):
@@ -78,10 +80,7 @@ class Reader:
 
     def columns(self, factors: Iterable[Factor]) -> list[str]:
         """The columns of the model's frame that these factors need."""
-        sources: list[Any] = [
-            source for factor in factors for source in self.expressions.get(factor) or [self.coders[factor]]
-        ]
-        return list(dict.fromkeys(name for source in sources for name in source.columns))
+        return list(dict.fromkeys(name for factor in factors for name in self._columns[factor]))
 
     @property
     def predictors(self) -> list[Factor]:
@@ -100,9 +99,9 @@ class Reader:
                 found |= coder.gather(data)
             else:
                 plain += self.columns([factor])
-        found |= {name: _column(data, name) for name in dict.fromkeys(plain)}
+        found |= {name: required_column(data, name) for name in dict.fromkeys(plain)}
         return pd.DataFrame(
-            {name: column.copy() for name, column in found.items()}, index=data.index, copy=False
+            {name: column.copy() for name, column in found.items()}, index=data.index.copy(), copy=False
         )
 
     def learn(self, frame: pd.DataFrame) -> None:
@@ -117,7 +116,7 @@ class Reader:
             if factor is self.formula.response:
                 self.response = ResponseCoder(expressions[0], rows, self.family)
             else:
-                self.coders[factor] = learn_coder(factor, expressions, rows)
+                self.coders[factor] = learn_coder(factor, expressions, rows, self.options[factor].get("kind"))
 
     def values(self, frame: pd.DataFrame, factors: Iterable[Factor]) -> Values:
         """Each factor's array, for complete rows."""
@@ -172,15 +171,3 @@ def _is_vector(value: Any, length: int) -> bool:
     if isinstance(value, list | tuple):
         return len(value) == length
     return getattr(value, "shape", None) == (length,)
-
-
-def _column(data: pd.DataFrame, name: str) -> Any:
-    matches = [position for position, label in enumerate(data.columns.tolist()) if str(label) == name]
-    if len(matches) > 1:
-        raise SSANOVAError(f"The data have {len(matches)} columns named {name!r}.")
-    if matches:
-        return data[data.columns[matches[0]]].array
-    if name in data.index.names:
-        return data.index.get_level_values(name).array
-    error = unknown_name("column", name, data.columns)
-    raise SSANOVAError(f"The data lack the column {listing([name])}, which the model needs. {error}")

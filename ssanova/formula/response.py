@@ -58,8 +58,8 @@ class ResponseCoder(Coder):
             return not_numbers(column, self.name)
         hint = ' For two labels, pass family="bernoulli".' if len(levels) == 2 else ""
         return SSANOVAError(
-            f"The response {self.name!r} holds the labels {listing(levels)}, but the {self.family.name} family "
-            f"takes {self.family.support}.{hint}"
+            f"The response {self.name!r} holds the labels {listing(levels)}, but the {self.family.name} "
+            f"family takes {self.family.support}.{hint}"
         )
 
     def encode(self, frame: pd.DataFrame) -> Array:

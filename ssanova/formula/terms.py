@@ -4,10 +4,12 @@ import ast
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import formulaic
 from formulaic.errors import FormulaicError
+from formulaic.parser.algos.tokenize import tokenize
+from formulaic.parser.types import Token
 
 from ssanova.formula.spelling import Spelling
 from ssanova.support.errors import SSANOVAError, unknown_name
@@ -29,7 +31,7 @@ _FOREIGN_OPTIONS = {
 
 @dataclass(frozen=True)
 class Factor:
-    """One factor of a term. `call` is one of ours, or "" for unpenalised code. Options are not its identity."""
+    """One factor of a term, whatever its options. `call` is one of ours, or "" for unpenalised code."""
 
     call: str
     arguments: tuple[str, ...]
@@ -165,17 +167,36 @@ class Formula:
             if not self.has_term(lower.factors):
                 crossed = "*".join(factor.label for factor in term.factors)
                 raise SSANOVAError(
-                    f"{term.label} is only the part that its lower-order terms leave, and {lower.label} is not "
-                    f"in the model. Write {crossed} to include them."
+                    f"{term.label} is only the part that its lower-order terms leave, and {lower.label} is "
+                    f"not in the model. Write {crossed} to include them."
                 )
 
 
 def _parsed(code: str, spelling: Spelling) -> formulaic.Formula:
     try:
+        _refuse_traps(code, spelling)
         return formulaic.Formula(code)
-    except (FormulaicError, SyntaxError, TypeError) as error:
+    except SyntaxError:
+        reason = "a factor is not valid Python. Wrap a chain of calls in I()."
+    except (FormulaicError, TypeError) as error:
         reason = spelling.show(str(error).splitlines()[0])
-        raise SSANOVAError(f"Cannot read the formula {spelling.show(code)!r}: {reason}") from None
+    raise SSANOVAError(f"Cannot read the formula {spelling.show(code)!r}: {reason}")
+
+
+def _refuse_traps(code: str, spelling: Spelling) -> None:
+    """Refuse what the algebra would quietly drop, and the operators that have no meaning here."""
+    if not re.search(r"\*\*|[-^.|]", code):
+        return
+    for before, after in pairwise(tokenize(code)):
+        written = spelling.show(before.token)
+        if after.token in ("**", "^") and before.kind in (Token.Kind.NAME, Token.Kind.PYTHON):
+            raise SSANOVAError(f"In a formula, a power of {written} is {written}. Write I({written}**2).")
+        if before.token == "-" and after.token.startswith("offset("):
+            raise SSANOVAError("A minus removes a term. To subtract an offset, write + offset(-x).")
+        if after.token == "." or (after.kind is Token.Kind.OPERATOR and "." in after.token):
+            raise SSANOVAError("A formula must name its columns: the dot for all others is not supported.")
+        if after.token in ("|", "||"):
+            raise SSANOVAError("A formula has no | operator. For a random intercept, write re(g).")
 
 
 def _refuse_bars(text: str) -> None:

@@ -1,9 +1,9 @@
 """Scores made of fitted effects, and their distance correlations with the response and the pedigree."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -11,8 +11,8 @@ import pandas as pd
 from ssanova.dependence import DcorTable
 from ssanova.dependence.significance import StandIn, aligned_table
 from ssanova.formula.objects import ObjectCoder, RowIds
-from ssanova.formula.reader import weights_of
-from ssanova.inference.fitted import Fitted
+from ssanova.formula.reader import row_vector, weights_of
+from ssanova.inference.fitted import CONSTANT, Fitted
 from ssanova.inference.functional import Functional, Points
 from ssanova.inference.locations import Locations
 from ssanova.inference.prediction import component_table
@@ -44,38 +44,43 @@ def read_groups(fitted: Fitted, groups: Any) -> dict[Hashable, Entries]:
         raise SSANOVAError('Expected groups of terms, such as {"lifestyle": ["s(bmi)", "smoke"]}.')
     read = {}
     for name, entries in groups.items():
-        found = [fitted.find(entry) for entry in ([entries] if isinstance(entries, str) else entries)]
+        listed = entries if pd.api.types.is_list_like(entries) else [entries]
+        found = [[] if entry is None else fitted.find(entry) for entry in listed]
         if not found or not all(found):
-            raise SSANOVAError(f"The group {name!r} has an empty list of terms.")
+            raise SSANOVAError(f"The group {name!r} needs a list of terms, not {entries!r}.")
         read[name] = {" + ".join(fitted.labels[c] for c in components): components for components in found}
     return read
 
 
 def score_frames(fitted: Fitted, groups: Any, new: Any) -> dict[Hashable, pd.DataFrame]:
-    read, table = read_groups(fitted, groups), component_table(fitted, new)
+    read = read_groups(fitted, groups)
+    needed = {component for entries in read.values() for chosen in entries.values() for component in chosen}
+    table = component_table(fitted, new, sorted(needed))
     return {
-        name: pd.DataFrame(_summed(table.to_numpy(), entries), table.index, list(entries))
+        name: pd.DataFrame(_summed(fitted, table, entries.values()), table.index, list(entries))
         for name, entries in read.items()
     }
 
 
-def _summed(components: Array, entries: Entries) -> Array:
-    return np.column_stack([components[:, np.add(chosen, 1)].sum(axis=1) for chosen in entries.values()])
+def _summed(fitted: Fitted, table: pd.DataFrame, sums: Iterable[Iterable[int]]) -> Array:
+    """A column for each of these sums of components."""
+    labels = fitted.labels
+    return np.column_stack([sum(table[labels[c]].to_numpy() for c in chosen) for chosen in sums])
 
 
 def score_dependence(fitted: Fitted, request: DcorRequest) -> DcorTable:
     """The table of all pairs among the response, the pedigree and the groups' scores."""
     groups, response_name = read_groups(fitted, request.groups), fitted.reader.response.name
     kinship = _kinship(fitted, request)
-    for name in {response_name, *([PEDIGREE] if kinship else [])} & groups.keys():
-        raise SSANOVAError(f"A group cannot be called {name!r}, which the table already has.")
-    components = component_table(fitted, None).to_numpy()
+    for taken in {response_name, *([PEDIGREE] if kinship else [])} & groups.keys():
+        raise SSANOVAError(f"A group cannot be called {taken!r}, which the table already has.")
+    components = component_table(fitted, None)
     response = fitted.reader.response.encode(fitted.dataset.frame)
     if request.adjust is not None:
-        adjusted = sorted({-1, *fitted.find(request.adjust)})
-        response = response - fitted.family.mean(components[:, np.add(adjusted, 1)].sum(axis=1))
+        adjusted = _summed(fitted, components, [{CONSTANT, *fitted.find(request.adjust)}])
+        response = response - fitted.family.mean(adjusted[:, 0])
     blocks: dict[Hashable, Any] = {response_name: response} | ({PEDIGREE: kinship} if kinship else {})
-    blocks |= {name: _summed(components, entries) for name, entries in groups.items()}
+    blocks |= {name: _summed(fitted, components, entries.values()) for name, entries in groups.items()}
     unfitted = _Unfitted(fitted, response)
     stand_ins: dict[tuple[Hashable, Hashable], StandIn] = {}
     for name, entries in groups.items():
@@ -83,7 +88,7 @@ def score_dependence(fitted: Fitted, request: DcorRequest) -> DcorTable:
         stand_ins[response_name, name] = StandIn(
             unfitted.covariates(entries), response, "unfitted score", refit
         )
-    swapped = None if request.swap else False
+    swapped: Literal[False] | None = None if request.swap else False
     return aligned_table(blocks, request.permutations, groups=swapped, stand_ins=stand_ins, seed=request.seed)
 
 
@@ -99,9 +104,7 @@ def _kinship(fitted: Fitted, request: DcorRequest) -> Kinship | None:
     if request.id is None or isinstance(request.id, str):
         ids = RowIds(kinship.ids, kinship.labelled, request.id, table, "the pedigree").of(table)
     else:
-        ids = pd.Series(request.id).array
-    if len(ids) != len(table):
-        raise SSANOVAError(f"id= has {len(ids):,} values, but the data have {len(table):,} rows.")
+        ids = row_vector(request.id, table, "id=")
     return kinship.subset(locate_ids(ids[used], kinship.ids, "the pedigree"))
 
 
@@ -126,13 +129,14 @@ class _Unfitted:
         self.design, self.given_random = np.hsplit(np.vstack(list(pieces)), [len(fitted.design.terms)])
 
     def covariates(self, entries: Entries) -> Array:
-        """Each term's leading columns, scaled to equal weight. Distance correlation finds the curvature itself."""
+        """Each term's leading columns, at equal weight. Distance correlation finds the curvature itself."""
         design, columns = self.fitted.design, []
         for term in dict.fromkeys(component for chosen in entries.values() for component in chosen):
             own = np.flatnonzero(design.terms == term)
             if term < 0 or not len(own):
                 raise SSANOVAError(
-                    f"{self.fitted.labels[term]} cannot be part of a score that is tested against the response."
+                    f"dcor takes scores of population terms, and {self.fitted.labels[term]} is not one. Use "
+                    "pedigree= for relatives, and adjust= to take a term out of the response."
                 )
             first = own[design.prior.subspace[own] == design.prior.subspace[own[0]]]
             variance = design.prior.variance[first]

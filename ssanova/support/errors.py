@@ -44,13 +44,14 @@ def listing(values: Collection[object], most: int = 8) -> str:
     return shown if len(values) <= most else f"{shown} and {len(values) - most:,} more"
 
 
-def unknown_name(what: str, name: object, valid: Iterable[object]) -> SSANOVAError:
-    """The error for a misspelt name, with the nearest valid spelling."""
+def unknown_name(what: str, name: object, valid: Iterable[object], opening: str = "") -> SSANOVAError:
+    """The error for a misspelt name, with the nearest valid spelling, after any other `opening`."""
     names = [str(option) for option in valid]
     folded = {option.lower(): option for option in names}
     nearest = difflib.get_close_matches(str(name).lower(), folded, n=1, cutoff=0.5)
     hint = f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
-    return SSANOVAError(f"Unknown {what} {name!r}.{hint} Choose from: {listing(names, 12)}.")
+    choices = f" Choose from: {listing(names, 12)}." if names else ""
+    return SSANOVAError((opening or f"Unknown {what} {name!r}.") + hint + choices)
 
 
 def check_choice(what: str, name: object, valid: Collection[object]) -> None:

@@ -1,6 +1,7 @@
 """Ids of people and objects, matched whatever type they were read as."""
 
 import re
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,28 @@ def locate_ids(wanted: Any, labels: pd.Index, what: str) -> Array:
         absent = ids[positions < 0].unique()
         raise SSANOVAError(f"Ids not found in {what}: {listing(absent)}. Its ids are {listing(labels, 3)}.")
     return positions
+
+
+def default_ids(labels: pd.Index, named: Callable[[Hashable], Any], index: pd.Index, what: str) -> Any:
+    """The ids of a table's rows when the user names none.
+
+    They are its column or index level with the name of `labels`, which `named` looks up; else its `index`,
+    unless that may be only row numbers.
+    """
+    if labels.name is not None and (ids := named(labels.name)) is not None:
+        return ids
+    if counts_rows(index) and not normalise_ids(index).equals(normalise_ids(labels)):
+        lacking = "" if labels.name is None else f"there is no column {labels.name!r}, and "
+        raise SSANOVAError(
+            f"Cannot match rows to the ids of {what}: {lacking}the data's index ({listing(index, 3)}) is "
+            "unnamed and numeric, so it may be only row numbers. Give each row's id as id=, or name the index."
+        )
+    return index.to_flat_index()
+
+
+def counts_rows(index: pd.Index) -> bool:
+    """Whether the labels may be mere row numbers."""
+    return index.name is None and index.inferred_type in ("integer", "floating", "mixed-integer-float")
 
 
 def distinct_ids(labels: Any, what: str) -> pd.Index:

@@ -1,0 +1,94 @@
+"""Of any two features, each changes the fit that has the other, or the pair is refused by name."""
+
+from functools import cache
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ssanova as ssa
+from tests.inputs.study import FAMILIES, KINSHIP, study
+
+N = 96
+TERMS = {
+    "factor": "g",
+    "shrunk factor": "s(g)",
+    "linear": "s(z, kind='linear')",
+    "periodic": "s(z, period=1)",
+    "thin plate": "s(z, t)",
+    "sphere": "s(90 * z, 180 * t, kind='sphere')",
+    "matern": "s(z, t, kind='matern', nu=1.5, length=1)",
+    "interaction": "s(x)*s(z)",
+    "re": "re(subject)",
+    "random curves": "s(x)*re(subject)",
+    "ped": "ped(kinship)",
+    "pedigree matern": "ped(kinship, kind='matern', nu=1.5, length=3)",
+    "kernel": "kernel(K)",
+    "embedding": "s(embedding, nu=1.5, length=1)",
+}
+OPTIONS = {
+    "weights": {"weights": "w"},
+    "qple": {"missing": "qple"},
+    "ar1": {"ar1": ("subject", "person")},
+    "select": {"select": True},
+    "uniform": {"measure": "uniform"},
+}
+OTHERS = ["cross-validation", "offset", "smoothing"]
+FEATURES = [*FAMILIES[1:], *TERMS, *OPTIONS, *OTHERS]
+PAIRS = [pair for pair in combinations(FEATURES, 2) if not any({*pair} <= {*g} for g in (FAMILIES, TERMS))]
+REFUSED = {
+    **{(family, "ar1"): f"ar1.*{family}" for family in FAMILIES[1:]},
+    **{(family, "qple"): f"qple.*{family}" for family in FAMILIES[2:]},
+    ("ped", "ar1"): "ar1.*ped",
+    ("pedigree matern", "ar1"): "ar1.*ped",
+    ("qple", "ar1"): "ar1.*qple",
+}
+
+
+@cache
+def data_for(family):
+    data = study(N, family)
+    return data.assign(t=np.cos(data["person"]) / 2, x=data["x"].mask(data.index % 16 == 5))
+
+
+@cache
+def context():
+    z = data_for("gaussian").set_index("person")["z"]
+    squared = pd.DataFrame(np.subtract.outer(z.to_numpy(), z.to_numpy()) ** 2, z.index, z.index)
+    return {"kinship": KINSHIP, "K": np.exp(-np.sqrt(squared)), "embedding": ssa.rke(squared, lam=1)}
+
+
+@cache
+def fit_with(features):
+    family = next((name for name in FAMILIES if name in features), "gaussian")
+    terms = ["s(x)", *(TERMS[name] for name in features & TERMS.keys())]
+    options = {key: value for name in features & OPTIONS.keys() for key, value in OPTIONS[name].items()}
+    if "offset" in features:
+        terms.append("offset(flag / 3)")
+    if "cross-validation" in features:
+        options["method"] = "gcv" if family == "gaussian" else "gacv"
+    if "smoothing" in features:
+        table = fit_with(features - {"smoothing"}).smoothing()
+        options["smoothing"] = table.assign(**{"lambda": 5 * table["lambda"]})
+    return ssa.fit(f"y ~ {' + '.join(terms)}", data_for(family), family=family, context=context(), **options)
+
+
+@cache
+def outcome(features):
+    fit = fit_with(features)
+    return np.concatenate([fit.components().to_numpy().ravel(), fit.predict(interval=True)["mean_se"]])
+
+
+@pytest.mark.parametrize("pair", PAIRS, ids=" and ".join)
+def test_a_pair_works_or_is_refused(pair):
+    both = frozenset(pair)
+    if pair in REFUSED:
+        with pytest.raises(ssa.SSANOVAError, match=REFUSED[pair]):
+            fit_with(both)
+        return
+    assert fit_with(both).converged
+    assert np.isfinite(outcome(both)).all()
+    for feature in pair:
+        without = outcome(both - {feature})
+        assert without.shape != outcome(both).shape or np.abs(without - outcome(both)).max() > 1e-4, feature
