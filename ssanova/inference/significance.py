@@ -28,13 +28,9 @@ def term_pvalue(fitted: Fitted, position: int) -> float:
     columns = np.flatnonzero(fitted.design.terms == position)
     if term.smooth:
         return _score_test(fitted, columns)
-    estimate, covariance = (
-        fitted.coefficients[0][columns],
-        fitted.posterior.covariance[np.ix_(columns, columns)],
-    )
-    return _tail(
-        fitted, estimate @ np.linalg.solve(covariance, estimate) / fitted.scale, np.ones(len(columns))
-    )
+    estimate = fitted.coefficients[0][columns]
+    covariance = fitted.scale * fitted.posterior.covariance[np.ix_(columns, columns)]
+    return _tail(fitted, float(estimate @ np.linalg.solve(covariance, estimate)), np.ones(len(columns)))
 
 
 def subspaces_of(fitted: Fitted, position: int) -> Array:

@@ -31,7 +31,7 @@ def averaged_inverse(tuner: Tuner, scale: float) -> Array:
     for profile in tuner.profiles:
         weights = _weights(tuner.reml.along(profile), profile.rho, vanishing[profile.subspace])
         inverse += profile.widening(weights, scale)
-    for subspace in np.flatnonzero(system.prior.random):
+    for subspace in np.flatnonzero(system.prior.random).tolist():
         if rho_deviation(tuner, subspace) < _WELL_DETERMINED:
             continue
         path = walk(tuner, subspace)

@@ -1,0 +1,1 @@
+"""Simulations that check intervals, tests and accuracy against a known truth."""

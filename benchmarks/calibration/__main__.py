@@ -1,0 +1,57 @@
+"""Run some or all of the simulations: `python -m benchmarks.calibration [parts] [--replicates N]`."""
+
+import argparse
+import inspect
+
+from benchmarks.calibration import (
+    accuracy,
+    curves,
+    dependence,
+    intervals,
+    missing,
+    selection,
+    significance,
+    variances,
+)
+from benchmarks.peers import markdown_table
+
+_PARTS = (
+    intervals.coverage,
+    intervals.second_coverage,
+    intervals.log_normal,
+    intervals.few_rows,
+    intervals.rare_events,
+    accuracy.accuracy,
+    significance.size,
+    significance.power,
+    selection.selection,
+    curves.false_regions,
+    curves.difference_power,
+    variances.heritability,
+    variances.random_intercepts,
+    dependence.dcor,
+    dependence.score_dcor,
+    missing.qple_eye,
+    missing.qple_gaussian,
+    missing.qple_random,
+    missing.qple_nhanes,
+)
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in _PARTS}
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.calibration")
+    parser.add_argument("parts", nargs="*", default=list(parts), help=f"by default all: {', '.join(parts)}")
+    parser.add_argument("--replicates", type=int, help="in place of each part's own number")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - parts.keys():
+        parser.error(f"unknown parts: {', '.join(sorted(unknown))}")
+    for name in arguments.parts:
+        part = parts[name]
+        counted = arguments.replicates and "replicates" in inspect.signature(part).parameters
+        table = part(arguments.replicates) if counted else part()
+        print(f"## {name}\n\n{inspect.getdoc(part)}\n\n{markdown_table(table)}\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()
