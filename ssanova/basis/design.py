@@ -9,7 +9,8 @@ import scipy.sparse
 from scipy.sparse import csr_array
 
 from ssanova.basis.groupings import Grouping
-from ssanova.basis.rows import DenseRows, LocalRows, row_builder
+from ssanova.basis.local import LocalRows
+from ssanova.basis.rows import DenseRows, row_builder
 from ssanova.basis.tensor import Product, Span, Tensor
 from ssanova.solver.layout import RandomCoefficients
 from ssanova.solver.sample import Values

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -46,7 +47,8 @@ class Span:
         self.part = part
         self.copies = 1 if product.grouping is None else len(product.grouping.groups)
         self.ranked = [f for f, m in enumerate(marginals) if part.smooth[f] and not m.complete]
-        self.spectrum, positions = _largest_products([marginals[f].spectrum for f in self.ranked], 12 * rank + 64)
+        spectra = [marginals[f].spectrum if len(self.ranked) == 1 else marginals[f].variances for f in self.ranked]
+        self.spectrum, positions = _largest_products(spectra, 12 * rank + 64)
         self.rank = min(rank, len(self.spectrum))
         index = dict(zip(self.ranked, positions[:, : self.rank], strict=True))
         whole = {
@@ -62,7 +64,10 @@ class Span:
         for f, chosen in index.items():
             self.index[f] = chosen[:, None]
         self.index = self.index.reshape(len(marginals), self.rank * self.multiplicity)
-        self.needs = [int(self.index[f].max()) + 1 if smooth else 0 for f, smooth in enumerate(part.smooth)]
+        self.used = (self.index.max(axis=1, initial=0) + 1) * part.smooth
+        # In a product of several eigenfunctions, the later half add too little to need fine knots.
+        leading = self.index[:, : 1 + self.index.shape[1] // 2] if len(self.ranked) > 1 else self.index
+        self.needs = (leading.max(axis=1, initial=0) + 1) * part.smooth
         self.index += np.array(
             [m.free * smooth for m, smooth in zip(marginals, part.smooth, strict=True)], int
         )[:, None]
@@ -84,10 +89,10 @@ class Tensor:
             self.marginals = self._marginals()
             pairs = zip(product.parts, wanted, strict=True)
             self.spans = [Span(product, part, self.marginals, rank) for part, rank in pairs]
-            self.used = [max(needs) for needs in zip(*(span.needs for span in self.spans), strict=True)]
-            self.needs = [max(pair) for pair in zip(self.needs, self.used, strict=True)]
+            self.needs = np.max([self.needs] + [span.needs for span in self.spans], axis=0).tolist()
             if self._marginals() == self.marginals:
                 break
+        self.used = np.max([span.used for span in self.spans], axis=0).tolist()
         self.index = np.hstack([span.index for span in self.spans])
         self.size = self.index.shape[1]
         self.subspace = np.concatenate([np.full(len(s.variances), s.part.subspace) for s in self.spans])
@@ -115,7 +120,7 @@ class Tensor:
     @cached_property
     def transform(self) -> Array:
         """The columns as combinations of the products of local functions."""
-        factors = (m.transform.take(index, axis=1) for m, index in zip(self.marginals, self.index, strict=True))
+        factors = (self.marginals[f].transform.take(self.index[f], axis=1) for f in self._local_order)
         return reduce(lambda a, b: (a[:, None] * b).reshape(-1, self.size), factors, np.ones((1, self.size)))
 
     @property
@@ -123,8 +128,13 @@ class Tensor:
         return prod(len(marginal.transform) for marginal in self.marginals)
 
     @property
-    def local_width(self) -> int:
-        return prod(marginal.width for marginal in self.marginals)
+    def _local_order(self) -> list[int]:
+        """The widest factor comes last, so that the products that are not zero lie in long runs."""
+        return sorted(range(len(self.marginals)), key=lambda f: self.marginals[f].width)
+
+    @property
+    def local_factors(self) -> list[tuple[Hashable, Marginal]]:
+        return [(self.product.keys[f], self.marginals[f]) for f in self._local_order]
 
     @cached_property
     def means(self) -> Array:
@@ -136,25 +146,30 @@ class Tensor:
 
     def unexplained(self, values: Values, prior_scales: Array) -> Array | float:
         """The prior variance that no column carries. `prior_scales` holds each subspace's 1/λ."""
-        factors = list(
-            zip(self.marginals, [values.get(key) for key in self.product.keys], self.used, strict=True)
-        )
-        if any(column is None for _, column, _ in factors):
+        if any(key not in values for key in self.product.keys):
             return 0.0
+        factors = list(zip(self.marginals, [values[key] for key in self.product.keys], self.used, strict=True))
         rests = [marginal.unexplained(column, used) if used else None for marginal, column, used in factors]
         if all(rest is None for rest in rests):
             return 0.0
-        free = [np.square(marginal.features(column, 0)).sum(axis=0) for marginal, column, _ in factors]
-        carried = [marginal.explained(column, used) for marginal, column, used in factors]
-        whole = [some if rest is None else some + rest for some, rest in zip(carried, rests, strict=True)]
+        rows = np.flatnonzero(sum(rest for rest in rests if rest is not None))
+        free, carried, whole = [], [], []
+        for (marginal, column, used), rest in zip(factors, rests, strict=True):
+            # What a lone factor's columns carry cancels out.
+            squares = marginal.features(column[rows], used) ** 2 if len(factors) > 1 and len(rows) else None
+            free.append(0.0 if squares is None else squares[: marginal.free].sum(axis=0))
+            carried.append(0.0 if squares is None else marginal.variances[:used] @ squares[marginal.free :])
+            whole.append(carried[-1] + (0.0 if rest is None else rest[rows]))
 
-        def variance(part: Part, smooth_variances: list[Array]) -> Array:
+        def variance(part: Part, smooth_variances: list[Any]) -> Array:
             return reduce(
                 np.multiply, (smooth_variances[f] if on else free[f] for f, on in enumerate(part.smooth))
             )
 
         tuned = (part for part in self.product.parts if part.subspace >= 0)
-        return sum(prior_scales[p.subspace] * (variance(p, whole) - variance(p, carried)) for p in tuned)
+        total = np.zeros(len(factors[0][1]))
+        total[rows] = sum(prior_scales[p.subspace] * (variance(p, whole) - variance(p, carried)) for p in tuned)
+        return total
 
 
 def _largest_products(spectra: list[Array], count: int) -> tuple[Array, Array]:

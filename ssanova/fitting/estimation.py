@@ -71,13 +71,15 @@ class Estimator:
         smooth = [position for position, term in enumerate(self.terms) if term.smooth]
         self.remedies = Remedies(frozenset(smooth if options.select else ()))
         self.latest: Tuner | None = None
+        self.optimum: Array | None = None  # The last search's ρ.
 
     def run(self) -> Estimate:
         separated: tuple[str, ...] = ()
         while True:
-            self.latest = None
+            self.latest = self.optimum = None
             try:
                 settings = self._outer_search()
+                self.optimum = None
                 design, tuner, squares = self._fit(settings, self.options.method)
                 break
             except _Aliased as aliased:
@@ -174,7 +176,8 @@ class Estimator:
             tuner = self._settled(design, task, rules, None if growths else restart)
             ranks = needed_ranks(design, tuner, slack)
             if (ranks == design.ranks).all() or growths == _MOST_GROWTHS:
-                tuner.finish()
+                tuner.finish(self.optimum if restart is None else None)
+                self.optimum = tuner.system.rho
                 ranks = needed_ranks(design, tuner, slack)
                 if (ranks == design.ranks).all():
                     break

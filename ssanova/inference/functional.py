@@ -1,8 +1,8 @@
 """Linear functions of the coefficients. Every prediction, component and difference is one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -12,7 +12,6 @@ from ssanova.basis.tensor import Part, Product, Tensor
 from ssanova.inference.fitted import CONSTANT, Fitted
 from ssanova.solver.posterior import Posterior
 from ssanova.solver.problem import ChunkRows
-from ssanova.solver.products import quadratic_forms
 from ssanova.solver.sample import Values
 from ssanova.support.arrays import Array
 
@@ -61,8 +60,11 @@ class Functional:
     def _covariance(self) -> Array:
         assert self.posterior is not None
         count = len(self.ones)
-        covariance = self._own(self._own(self.posterior.covariance[:count, :count]).T)
-        return self.builder.expand(self.builder.expand(covariance).T)
+        return self._own(self._own(self.posterior.covariance[:count, :count]).T)
+
+    @cached_property
+    def _quadratic(self) -> Callable[[Any], Array]:
+        return self.builder.quadratic(self._covariance)
 
     def rows(self, points: Points) -> ChunkRows:
         length = len(points.offset)
@@ -92,7 +94,7 @@ class Functional:
         assert self.posterior is not None
         rows = rows.mixed(points.mixing)
         if rows.random is None:
-            variance = quadratic_forms(rows.dense, self._covariance)
+            variance = self._quadratic(rows.dense)
         else:
             variance = self.posterior.variances(self.full_width(rows), rows.random)
         return self.fitted.scale * np.maximum(variance, 0) + self.unexplained(points)

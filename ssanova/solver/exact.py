@@ -19,7 +19,6 @@ from ssanova.solver.criteria import REML, Score
 from ssanova.solver.likelihood import Derivatives
 from ssanova.solver.posterior import Posterior
 from ssanova.solver.problem import ChunkRows, Predictor, Problem
-from ssanova.solver.products import quadratic_forms
 from ssanova.solver.system import System
 from ssanova.support.arrays import Array
 
@@ -111,8 +110,8 @@ def _leverages(problem: Problem, system: System) -> Callable[[ChunkRows], Array]
     posterior = Posterior.of(system)
     if problem.layout is not None:
         return lambda rows: posterior.variances(rows.dense, rows.random)
-    covariance = problem.builder.expand(problem.builder.expand(posterior.covariance).T)
-    return lambda rows: quadratic_forms(rows.dense, covariance)
+    quadratic = problem.builder.quadratic(posterior.covariance)
+    return lambda rows: quadratic(rows.dense)
 
 
 def _slope(function: Callable[[Array], Array], eta: Array) -> Array:

@@ -11,7 +11,6 @@ from scipy.sparse import csr_array
 
 from ssanova.solver.layout import Layout, RandomCoefficients
 from ssanova.solver.likelihood import Derivatives, Likelihood
-from ssanova.solver.products import Rows
 from ssanova.solver.sample import Observations, Sample, Values
 from ssanova.solver.system import Equations, Prior
 from ssanova.support.arrays import Array
@@ -31,7 +30,8 @@ class RowBuilder(Protocol):
     width: int
     chunk_size: int
 
-    def rows(self, values: Values, length: int) -> Rows: ...
+    def rows(self, values: Values, length: int) -> Any:
+        """A matrix, or anything that multiplies with a vector on either side."""
 
     def expand(self, matrix: Array) -> Array:
         """T·matrix."""
@@ -44,6 +44,9 @@ class RowBuilder(Protocol):
 
     def reduce_gram(self, sums: Array, /) -> Array:
         """The cross-products of the design's columns."""
+
+    def quadratic(self, matrix: Array) -> Callable[[Any], Array]:
+        """The function that gives the diagonal of X·matrix·X′ for some rows."""
 
     def builds_like(self, other: object) -> bool:
         """Whether the two give the same rows."""
@@ -85,7 +88,7 @@ class Task:
 
 
 class ChunkRows(NamedTuple):
-    dense: Rows
+    dense: Any
     random: csr_array | None
 
     def mixed(self, mixing: csr_array | None) -> "ChunkRows":

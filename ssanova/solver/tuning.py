@@ -88,8 +88,8 @@ class Tuner:
             if not self._escape(self.reml, search):
                 return
 
-    def finish(self) -> None:
-        """Go on to the minimum of the criterion that the rules name."""
+    def finish(self, resume: Array | None = None) -> None:
+        """Go on to the minimum of the criterion that the rules name. `resume` is that of a similar problem."""
         likelihood, method = self.problem.task.likelihood, self.rules.method
         gaussian = likelihood.family.name == "gaussian"
         done = method == "reml" and (gaussian or self.problem.layout is None)
@@ -103,15 +103,15 @@ class Tuner:
         if not gaussian:
             search = partial(self._search_exactly, scale=self.reml.scale(self.system))
         for _ in range(1 if likelihood.quadratic else 2):
-            self._accept(search(self.system.rho))
-            if method != "reml":
+            self._accept(search(self.system.rho if resume is None else resume))
+            if method != "reml" and resume is None:
                 self._restart([self.limits.start], search)
             for _ in range(10):
                 if not self._escape(working, search):
                     break
             if not (self.updates and likelihood.update(self.system.column_edf.sum())):
                 return
-            value = self.score.value
+            value, resume = self.score.value, self.system.rho
             self._iterate(FINE, retune=False)
             self.score = self.score._replace(value=value)
 

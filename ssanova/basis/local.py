@@ -1,0 +1,142 @@
+"""Design rows in the local functions, whose cost does not grow with the ranks."""
+
+import itertools
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from ssanova.basis.marginal import Marginal
+from ssanova.basis.tensor import Tensor
+from ssanova.solver.sample import Values
+from ssanova.support.arrays import Array
+from ssanova.support.threads import core_count
+
+RUN = 4  # The most local functions of one marginal that are not zero at a point.
+_BAND = 2 * RUN - 1
+
+
+def _loops() -> Any:
+    from ssanova.basis import compiled
+
+    return compiled
+
+
+@dataclass(frozen=True, eq=False)
+class LocalMatrix:
+    """Rows with `size` columns, in the form that `compiled` describes."""
+
+    arrays: tuple[Array, Array, Array]
+    size: int
+    __array_ufunc__ = None  # So that `array @ self` comes here.
+
+    def __matmul__(self, vector: Array) -> Array:
+        return _loops().times_vector(*self.arrays, np.append(vector, np.zeros(RUN)))
+
+    def __rmatmul__(self, vector: Array) -> Array:
+        padded = np.zeros(self.size + RUN)
+        _loops().vector_times(*self.arrays, vector, padded)
+        return padded[: self.size]
+
+
+class LocalRows:
+    """Builds a `LocalMatrix`, and takes sums over its rows to the design's columns.
+
+    Cross-products are packed: for each of a tensor's local functions, those with all the earlier tensors'
+    functions, then those with its own tensor's, which lie on a few diagonals.
+    """
+
+    def __init__(self, tensors: Sequence[Tensor], length: int) -> None:
+        self.tensors = tensors
+        self.chunk_size = int(np.clip(-(-length // core_count()), 4_000, 25_000))
+        self._local_starts = np.cumsum([0] + [tensor.local_size for tensor in tensors])
+        self._starts = np.cumsum([0] + [tensor.size for tensor in tensors])
+        pairs = (pair for tensor in tensors for pair in tensor.local_factors)
+        # Marginal 0 is the constant.
+        self._numbers: dict[tuple[Hashable, Marginal], int] = {p: k + 1 for k, p in enumerate(dict.fromkeys(pairs))}
+        self.width = 5 * (1 + len(self._numbers))
+
+    def builds_like(self, other: object) -> bool:
+        own = [tensor.marginals for tensor in self.tensors]
+        return isinstance(other, LocalRows) and [tensor.marginals for tensor in other.tensors] == own
+
+    @cached_property
+    def _tensor_runs(self) -> list[Array]:
+        depth = max(len(tensor.marginals) for tensor in self.tensors)
+        tables = []
+        for tensor, start in zip(self.tensors, self._local_starts, strict=False):
+            factors = tensor.local_factors
+            sizes = [len(marginal.transform) for _, marginal in factors]
+            choices = [
+                [(self._numbers[pair], position, prod(sizes[f + 1 :])) for position in range(pair[1].width)]
+                for f, pair in enumerate(factors[:-1])
+            ]
+            choices += [[(0, 0, 0)]] * (depth - 1 - len(choices))
+            head = (start, self._numbers[factors[-1]] if factors else 0)
+            tables.append(np.array([sum(others, head) for others in itertools.product(*choices)], np.intp))
+        return tables
+
+    @cached_property
+    def _runs(self) -> Array:
+        return np.vstack(self._tensor_runs)
+
+    @cached_property
+    def _packing(self) -> tuple[Array, Array, list[Array], Array]:
+        """The tables that `packed_gram` takes, each tensor's diagonals, and where each one's block ends."""
+        count = len(self._runs)
+        places, slots = np.empty((count, 3), np.intp), np.zeros((count, count), np.intp)
+        position, ends, diagonals = 0, [0], []
+        for tensor, runs in zip(self.tensors, self._tensor_runs, strict=True):
+            first, offsets = runs[0, 0], (runs[:, 3::3] * runs[:, 4::3]).sum(axis=1)
+            gaps, band = np.unique(np.abs(np.subtract.outer(offsets, offsets)), return_inverse=True)
+            own, length = slice(position, position + len(runs)), first + _BAND * len(gaps)
+            places[own] = ends[-1], length, position
+            slots[own, own] = first + _BAND * band.reshape(len(runs), -1) + RUN - 1
+            ends.append(ends[-1] + tensor.local_size * length)
+            diagonals.append(np.add.outer(gaps, RUN - 1 - np.arange(_BAND)).ravel())
+            position = own.stop
+        return places, slots, diagonals, np.array(ends[1:])
+
+    def rows(self, values: Values, length: int) -> LocalMatrix:
+        first = np.zeros((length, 1 + len(self._numbers)), np.int32)
+        local = np.zeros((*first.shape, RUN))
+        local[:, 0, 0] = 1
+        for (key, marginal), number in self._numbers.items():
+            first[:, number], functions = marginal.local(values[key])
+            local[:, number, : marginal.width] = functions.T
+        return LocalMatrix((first, local, self._runs), int(self._local_starts[-1]))
+
+    def gram(self, rows: LocalMatrix, weights: Array) -> Array:
+        places, slots, _, ends = self._packing
+        packed = np.zeros(ends[-1] + RUN * places[:, 1].max())  # A short run adds zeros past its end.
+        _loops().packed_gram(*rows.arrays, weights, places, slots, packed)
+        return packed
+
+    def reduce_gram(self, packed: Array) -> Array:
+        _, _, diagonals, ends = self._packing
+        result = np.zeros((self._starts[-1], self._starts[-1]))
+        for k, (tensor, block) in enumerate(zip(self.tensors, np.split(packed, ends), strict=False)):
+            block, transform = block.reshape(tensor.local_size, -1), tensor.transform
+            first, own = self._local_starts[k], slice(self._starts[k], self._starts[k + 1])
+            result[: own.start, own] = self.reduce(block[:, :first].T @ transform)
+            bands = block[:, first:].copy()
+            bands[:, :_BAND] /= 2  # A run's products with itself fill both triangles.
+            result[own, own] = transform.T @ _loops().banded_product(bands, diagonals[k], transform)
+        return result + result.T
+
+    def expand(self, vector: Array) -> Array:
+        pieces = np.split(vector, self._starts[1:-1])
+        return np.concatenate([t.transform @ piece for t, piece in zip(self.tensors, pieces, strict=True)])
+
+    def reduce(self, matrix: Array) -> Array:
+        """T′·matrix, where `matrix` may stop after any tensor's local functions."""
+        pairs = zip(self.tensors, self._local_starts, strict=False)
+        pieces = [t.transform.T @ matrix[at : at + t.local_size] for t, at in pairs if at < len(matrix)]
+        return np.concatenate(pieces) if pieces else matrix
+
+    def quadratic(self, matrix: Array) -> Any:
+        padded = np.pad(self.expand(self.expand(matrix).T), (0, RUN))
+        return lambda rows: _loops().quadratic_forms(*rows.arrays, padded)
