@@ -19,8 +19,9 @@ from ssanova.solver.system import Prior
 from ssanova.solver.tuning import Rules, Tuner
 from ssanova.support.arrays import Array
 
-# The reduced model keeps this share of its penalty: all but free, yet unable to interpolate.
-_PENALTY_KEPT = 1e-5
+# The reduced model keeps this share of its penalty: all but free, yet unable to interpolate. With this
+# share, the ratios for dropping an interaction are nearest to those of gss at its default number of knots.
+_PENALTY_KEPT = 1e-3
 
 
 @dataclass(frozen=True)

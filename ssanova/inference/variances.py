@@ -19,10 +19,12 @@ from ssanova.support.arrays import Array
 def variance_table(fitted: Fitted, alpha: float) -> pd.DataFrame:
     """A row for each random term, then the residual. Shares are of the variance of one typical row."""
     critical, rows, typical = pointwise_critical(alpha), {}, []
+    # λ is relative to the scale that tuned it, which for gamma data is the deviance's and not Pearson's.
+    scale = fitted.estimate.tuner.reml.scale(fitted.system) if fitted.family.name == "gamma" else fitted.scale
     for position, term in enumerate(fitted.formula.terms):
         if term.random:
             own = subspaces_of(fitted, position)
-            typical.append(fitted.scale * _relative_variance(fitted, own, fitted.system.rho))
+            typical.append(scale * _relative_variance(fitted, own, fitted.system.rho))
             lower, upper = _profile_interval(fitted, own, critical)
             estimates = np.array([typical[-1], min(lower, typical[-1]), max(upper, typical[-1])])
             rows[term.label] = estimates / _squared_unit(fitted, own)
@@ -66,7 +68,13 @@ def _profile_interval(fitted: Fitted, own: Array, critical: float) -> tuple[floa
         (limits.upper - tuner.system.rho)[own].max(),
         (tuner.system.rho - limits.saturated)[own].min() + 8,
     )
-    ends = []
+
+    def variance(system: System) -> float:
+        return tuner.reml.scale(system) * _relative_variance(fitted, own, system.rho)
+
+    # The profile is of the ratio to the scale, whose own error is independent and adds in quadrature.
+    of_scale = critical * np.sqrt(2 / _freedom(fitted)) * tuner.reml.has_scale
+    estimate, ends = variance(tuner.system), []
     for direction, distance in zip((1, -1), furthest, strict=True):
         inside, outside = 0.0, min(step, distance)
         while excess(direction * outside) < 0 and outside < distance:
@@ -75,8 +83,12 @@ def _profile_interval(fitted: Fitted, own: Array, critical: float) -> tuple[floa
             ends.append(0.0 if direction > 0 else np.inf)
             continue
         system = refit(brentq(excess, direction * inside, direction * outside, xtol=0.02 * step))
-        ends.append(tuner.reml.scale(system) * _relative_variance(fitted, own, system.rho))
+        ends.append(estimate * np.exp(-direction * np.hypot(np.log(variance(system) / estimate), of_scale)))
     return ends[0], ends[1]
+
+
+def _freedom(fitted: Fitted) -> float:
+    return max(fitted.dataset.counts.used - fitted.system.prior.free_count, 1)
 
 
 def _residual(fitted: Fitted, alpha: float) -> Array:
@@ -91,8 +103,7 @@ def _residual(fitted: Fitted, alpha: float) -> Array:
         return np.full(3, on_link)
     # The degrees of freedom fall with what the other variances leave unknown (Satterthwaite's approximation).
     tuner = fitted.by_reml
-    score = tuner.reml(tuner.system)
-    freedom = max(fitted.dataset.counts.used - tuner.system.prior.free_count, 1.0)
+    score, freedom = tuner.reml(tuner.system), _freedom(fitted)
     slope = tuner.system.traces.penalty / (freedom * tuner.reml.scale(tuner.system))
     inflation = slope @ np.linalg.pinv(score.hessian + 1e-6 * np.eye(len(slope)), hermitian=True) @ slope
     freedom = 1 / (1 / freedom + max(inflation, 0))
