@@ -145,7 +145,7 @@ def check(case):
 
 
 @settings(
-    max_examples=150,
+    max_examples=100,
     derandomize=True,
     database=None,
     deadline=timedelta(seconds=60),

@@ -1,6 +1,8 @@
 """The function space of each factor, from its options and from the data's distribution."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from datetime import timedelta
 from functools import cached_property
 from numbers import Real
 from typing import Any, NamedTuple
@@ -211,11 +213,10 @@ def _distributions(
 
 
 def _days(period: Any, factor: Factor) -> float:
-    try:
-        if not isinstance(period, Real):
+    # pandas would read a bare number as nanoseconds.
+    if isinstance(period, timedelta | np.timedelta64) or (isinstance(period, str) and not period.isdigit()):
+        with suppress(ValueError):
             return pd.Timedelta(period) / pd.Timedelta(days=1)
-    except ValueError:
-        pass
     raise SSANOVAError(
         f'{factor.label} is over times, so give its period with a unit, as in period="24h" or "365.25D".'
     )

@@ -8,7 +8,7 @@ import pandas as pd
 
 from ssanova.basis.design import Space
 from ssanova.basis.tensor import Part, Product
-from ssanova.fitting.domains import Shape
+from ssanova.fitting.domains import ORDERS, Shape
 from ssanova.formula.terms import Factor, Formula
 from ssanova.support.arrays import Array
 from ssanova.support.errors import SSANOVAError, listing
@@ -61,22 +61,27 @@ def check_table(table: Any) -> None:
         raise SSANOVAError(
             "smoothing= takes a table as fit.smoothing() returns it, with 'term' and 'lambda'."
         )
-    lambdas = pd.to_numeric(table["lambda"], errors="coerce")
-    if not (lambdas > 0).all():
-        raise SSANOVAError(
-            f"Smoothing parameters must be positive, not {listing(table['lambda'][~(lambdas > 0)])}."
-        )
+    for name in table.columns.intersection(["lambda", "rank", *Shape._fields]):
+        numbers = pd.to_numeric(table[name], errors="coerce")
+        valid = numbers.isin(ORDERS) if name == "nu" else numbers > 0
+        if len(wrong := table[name][~valid & (table[name].notna() | (name == "lambda"))]):
+            wanted = f"one of {listing(ORDERS)}" if name == "nu" else "positive"
+            raise SSANOVAError(f"In smoothing=, {name!r} must be {wanted}, not {listing(wrong)}.")
 
 
 def read_table(table: pd.DataFrame, space: Space, formula: Formula) -> Given:
+    """Rows are matched by subspace or, in a table without those labels, by term and then in order."""
     expected = subspace_table(space, formula)
     table = table.set_index("subspace") if "subspace" in table else table
+    terms, wanted = table["term"].astype(str).tolist(), expected["term"].tolist()
     if sorted(map(str, table.index)) == sorted(expected.index):
         table = table.loc[expected.index]
-    elif table["term"].tolist() != expected["term"].tolist():
+    elif sorted(terms) == sorted(wanted):
+        table = table.iloc[np.argsort([wanted.index(term) for term in terms], kind="stable")]
+    else:
         raise SSANOVAError(
-            f"smoothing= has the subspaces {listing(table.index)}, but the model has "
-            f"{listing(expected.index)}. Use the formula and the select= of the fit that it came from."
+            f"smoothing= has rows for {listing(terms)}, but the model has {listing(expected.index)}. Use the "
+            "formula and the select= of the fit that it came from."
         )
     ranks = table["rank"].fillna(0).to_numpy(int) if "rank" in table else np.zeros(len(table), int)
     return Given(np.log(table["lambda"].to_numpy(float)), ranks)

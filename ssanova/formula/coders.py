@@ -1,7 +1,7 @@
 """Turning a factor's columns into an array, by rules that are learnt from the fitted data."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from ssanova.formula.columns import (
     look_like_numbers,
     not_numbers,
     observed_levels,
+    plain,
 )
 from ssanova.formula.expressions import Categories, Expression, as_columns
 from ssanova.formula.terms import Factor
@@ -52,6 +53,8 @@ class NumberCoder(Coder):
         numbers = self.unchecked(frame)
         if not np.isfinite(numbers).all():
             row, position = np.argwhere(~np.isfinite(numbers))[0]
+            for name in self.columns:
+                plain(frame[name], name)  # An infinity in a column has its own message.
             inputs = ", ".join(f"{name!r} is {listing([frame[name].iloc[row]])}" for name in self.columns)
             raise SSANOVAError(f"{self.names[position]} is {numbers[row, position]} where {inputs}.")
         return numbers[:, 0] if len(self.names) == 1 else numbers
@@ -61,13 +64,16 @@ class NumberCoder(Coder):
         found = [column for e in self.expressions for column in as_columns(e.evaluate(frame)).values()]
         numbers = []
         for name, meaning, column in zip(self.names, self.meanings, found, strict=True):
+            if meaning == "numbers" and column.dtype == float:
+                numbers.append(column.to_numpy())
+                continue
             if meaning != "numbers" and kind_of(column) == "label":
                 column = _parsed_times(column, meaning)
             if _meaning(column) != meaning and kind_of(column) != "label":
                 raise SSANOVAError(
                     f"{name!r} held {meaning} in the fitted data, but now holds {_meaning(column)}."
                 )
-            numbers.append(np.asarray(column) if column.dtype == float else as_numbers(column, name))
+            numbers.append(as_numbers(column, name))
         return numbers[0][:, None] if len(numbers) == 1 else np.column_stack(numbers)
 
 
@@ -78,6 +84,8 @@ class LevelCoder(Coder):
         self.expression, self.columns = expression, expression.columns
         column = as_columns(value)[0]
         self.levels = observed_levels(column)
+        if expression.as_held and column.dtype.kind == "f":  # statsmodels' names keep the ".0".
+            self.levels = pd.Index(np.unique(as_numbers(column, self.columns[0])))
         self.ordered = isinstance(column.dtype, pd.CategoricalDtype) and bool(column.dtype.ordered)
         self.contrasts = value.contrasts if isinstance(value, Categories) else None
         if isinstance(value, Categories) and value.levels is not None:
@@ -91,17 +99,17 @@ class LevelCoder(Coder):
         if (codes < 0).any():
             row = frame[self.columns].iloc[codes.argmin()].to_dict()
             raise SSANOVAError(f"{self.expression.label} has no level where the data are {row}.")
-        return self.positions(pd.Index(distinct.tolist(), dtype=object, tupleize_cols=False))[codes]
+        return self.positions(distinct)[codes]
 
     def positions(self, distinct: pd.Index) -> Array:
         known = {level: position for position, level in enumerate(self.levels.tolist())}
-        unseen = [level for level in distinct if level not in known]
+        unseen = [level for level in distinct.tolist() if level not in known]
         if unseen:
             raise SSANOVAError(
                 f"{self.expression.label!r} has the level {listing(unseen)}, which the fitted data lacked. "
                 f"Its levels are {listing(self.levels, 20)}."
             )
-        return np.array([known[level] for level in distinct], np.intp)
+        return np.array([known[level] for level in distinct.tolist()], np.intp)
 
 
 class SubjectCoder(LevelCoder):
@@ -120,6 +128,9 @@ class SubjectCoder(LevelCoder):
 def learn_coder(factor: Factor, expressions: Sequence[Expression], frame: pd.DataFrame, kind: Any) -> Coder:
     """The coder that the factor's values call for, or its option `kind`."""
     values = [expression.learn(frame) for expression in expressions]
+    for name in (name for expression in expressions if expression.as_held for name in expression.columns):
+        if not isinstance(first := frame[name].iloc[0], Hashable):
+            raise SSANOVAError(f"{name!r} holds a {type(first).__name__} in each row. Split it into columns.")
     if factor.call == "re":
         return SubjectCoder(expressions[0], values[0])
     for expression, value in zip(expressions, values, strict=True):

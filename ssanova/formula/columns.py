@@ -14,7 +14,7 @@ Kind = Literal["number", "date", "duration", "label"]
 _INFERRED: dict[str, Kind] = {
     **dict.fromkeys(("floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty"), "number"),
     **dict.fromkeys(("datetime", "datetime64", "date"), "date"),
-    **dict.fromkeys(("timedelta", "timedelta64"), "duration"),
+    **dict.fromkeys(("timedelta", "timedelta64", "time"), "duration"),
 }
 _DAY = np.timedelta64(1, "D")
 
@@ -30,7 +30,9 @@ def find_column(data: pd.DataFrame, name: Hashable) -> Any:
     if len(matches) > 1:
         raise SSANOVAError(f"The data have {len(matches)} columns named {name!r}.")
     if matches:
-        return data[matches[0]].array
+        column = data[matches[0]]
+        swapped = isinstance(column.dtype, np.dtype) and not column.dtype.isnative  # As from a FITS file.
+        return (column.astype(column.dtype.newbyteorder()) if swapped else column).array
     levels = [level for level in data.index.names if level is not None and str(level) == str(name)]
     return data.index.get_level_values(levels[0]).array if levels else None
 
@@ -42,6 +44,8 @@ def required_column(data: pd.DataFrame, name: str) -> Any:
 
 
 def kind_of(column: pd.Series) -> Kind:
+    if column.dtype.kind in "fiub":
+        return "number"
     if isinstance(column.dtype, pd.CategoricalDtype):
         return "label"
     if isinstance(column.dtype, pd.PeriodDtype):
@@ -51,7 +55,7 @@ def kind_of(column: pd.Series) -> Kind:
         if inferred == "mixed-integer" and all(isinstance(value, int | float) for value in column.unique()):
             return "number"  # Booleans beside numbers.
         return _INFERRED.get(inferred, "label")
-    if pd.api.types.is_numeric_dtype(column.dtype) or column.dtype.kind == "b":
+    if pd.api.types.is_numeric_dtype(column.dtype):
         return "number"
     kinds: dict[str, Kind] = {"M": "date", "m": "duration"}
     return kinds.get(column.dtype.kind, "label")
@@ -67,8 +71,11 @@ def as_numbers(column: pd.Series, name: str) -> Array:
     if kind == "date":
         return (as_dates(column, utc=True).dt.tz_localize(None).to_numpy() - np.datetime64(0, "s")) / _DAY
     if kind == "duration":
-        return pd.to_timedelta(column.astype(object) if _is_arrow(column) else column).to_numpy() / _DAY
-    numbers = np.asarray(column) if column.dtype == float else column.to_numpy(float, na_value=np.nan)
+        column = column.astype(object) if _is_arrow(column) else column
+        if pd.api.types.infer_dtype(column) == "time":  # The time since midnight.
+            column = column.map(str, na_action="ignore")
+        return pd.to_timedelta(column).to_numpy() / _DAY
+    numbers = column.to_numpy() if column.dtype == float else column.to_numpy(float, na_value=np.nan)
     if np.isinf(numbers).any():
         row = np.isinf(numbers).argmax()
         raise SSANOVAError(
@@ -115,6 +122,8 @@ def observed_levels(column: pd.Series) -> pd.Index:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return column.cat.remove_unused_categories().cat.categories
     distinct = pd.Series(column.dropna().unique())
+    if distinct.dtype.kind in "iub":
+        return pd.Index(sorted(distinct.tolist()))
     if kind_of(distinct) == "number":
         numbers = np.sort(distinct.to_numpy(float))
         whole = ((numbers == numbers.round()) & (np.abs(numbers) < 2**63)).all()

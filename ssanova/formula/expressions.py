@@ -16,12 +16,16 @@ import pandas as pd
 from formulaic.transforms import TRANSFORMS
 from formulaic.utils.stateful_transforms import stateful_eval
 
-from ssanova.formula.columns import plain
+from ssanova.formula.columns import kind_of, plain
 from ssanova.formula.spelling import Spelling
 from ssanova.formula.terms import OPTIONS
 from ssanova.support.errors import SSANOVAError, unknown_name, users_frame
 
-_OTHER_PACKAGES = {"te": "s(x)*s(z)", "ti": "s(x)*s(z)", "t2": "s(x)*s(z)", "factor": "C(g)"}
+_OTHER_PACKAGES = {
+    **dict.fromkeys(("te", "ti", "t2"), "s(x)*s(z)"),
+    "factor": "C(g)",
+    "cbind": 'I(successes / trials), with weights="trials"',
+}
 
 
 @dataclass
@@ -118,12 +122,15 @@ class Expression:
         self.is_column = code in self.aliases
         self._variables = {} if self.is_column else scope.captured(ast.parse(code, mode="eval").body)
         self._state: dict[str, Any] = {}
+        # C(code) sees its column as it is held: floats would merge long integers.
+        lone = [alias for alias in self.aliases if code.startswith((f"C({alias})", f"C({alias},"))]
+        self._categorised = lone[0] if lone and code.count(lone[0]) == 1 else None
 
     def learn(self, frame: pd.DataFrame) -> Any:
         """Evaluate for the first time."""
         if self.is_column:
             return self.evaluate(frame)
-        self.code = ast.unparse(_FrozenSummaries(self, frame).visit(ast.parse(self.code, mode="eval")))
+        self.code = ast.unparse(_FrozenSummaries(self, frame).visit(_with_logic(self.code, self.aliases)))
         value = self.evaluate(frame)
         whole = _table(value)
         if not self.columns or len(whole) != len(frame):
@@ -140,6 +147,11 @@ class Expression:
         return value
 
     @property
+    def as_held(self) -> bool:
+        """Whether its values are a column's own, not computed ones."""
+        return self.is_column or self._categorised is not None
+
+    @property
     def remembers(self) -> bool:
         """Whether it holds something that it learnt from the data."""
         return any(self._state.values()) or any(name.startswith("_summary") for name in self._variables)
@@ -152,15 +164,15 @@ class Expression:
             for name, value in self._variables.items()
         }
         for alias, name in self.aliases.items():
-            is_logical = pd.api.types.is_bool_dtype(frame[name]) and any(sign in self.code for sign in "~&|")
-            variables[alias] = (
-                plain(frame[name], name).astype(bool) if is_logical else plain(frame[name], name)
-            )
+            as_held = alias == self._categorised and kind_of(frame[name]) == "number"
+            variables[alias] = frame[name] if as_held else plain(frame[name], name)
         try:
             with np.errstate(all="ignore"):
-                value = stateful_eval(code or self.code, {**_BUILT_IN, **variables}, {}, self._state, None)
+                value = stateful_eval(
+                    code or self.code, {**_BUILT_IN, "_truth_": _truth, **variables}, {}, self._state, None
+                )
         except Exception as error:
-            reason = f"{type(error).__name__}: {error}"
+            reason = f"{type(error).__name__}: {error}".rstrip(".")
             text = [name for alias, name in self.aliases.items() if variables[alias].dtype == object]
             hint = f" Note that {text[0]!r} holds text; pd.to_numeric converts it." if text else ""
             raise SSANOVAError(f"Cannot evaluate {self.label}. {reason}.{hint}") from error
@@ -169,8 +181,25 @@ class Expression:
         return pd.DataFrame(value, columns=names) if names and np.ndim(value) == 2 else value
 
 
+def _with_logic(code: str, aliases: Mapping[str, str]) -> ast.AST:
+    """Parsed code in which a column under ~, & or | is true or false, as booleans arrive as numbers."""
+    tree = ast.parse(code, mode="eval")
+    for node in list(ast.walk(tree)):
+        if isinstance(getattr(node, "op", None), ast.Invert | ast.BitAnd | ast.BitOr):
+            for field, operand in ast.iter_fields(node):
+                if isinstance(operand, ast.Name) and operand.id in aliases:
+                    setattr(node, field, ast.Call(ast.Name("_truth_", ast.Load()), [operand], []))
+    return tree
+
+
+def _truth(column: pd.Series) -> pd.Series:
+    if not column.isin([0, 1]).all():
+        raise ValueError(f"~, & and | take true or false, but {column.name!r} holds other values")
+    return column.astype(bool)
+
+
 class _FrozenSummaries(ast.NodeTransformer):
-    """Replaces each call that reduces columns to one value, such as x.mean(), with that value."""
+    """Replaces each call that summarises columns, such as x.mean() or some quantiles, with its value."""
 
     def __init__(self, expression: Expression, frame: pd.DataFrame) -> None:
         self.expression, self.frame = expression, frame
@@ -181,7 +210,8 @@ class _FrozenSummaries(ast.NodeTransformer):
         if not any(alias in code for alias in expression.aliases):
             return node
         value = expression.evaluate(self.frame, code)
-        if not pd.api.types.is_scalar(value):
+        is_short = isinstance(value, np.ndarray | pd.Series | list) and np.size(value) < len(self.frame)
+        if not (is_short or pd.api.types.is_scalar(value)):
             return node
         name = f"_summary{len(expression._variables)}_"
         expression._variables[name] = value

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ssanova.embedding import Embedding
 from ssanova.formula.coders import Coder, learn_coder
-from ssanova.formula.columns import as_numbers, column_names, required_column
+from ssanova.formula.columns import column_names, required_column
 from ssanova.formula.expressions import Expression, Scope
 from ssanova.formula.objects import ObjectCoder, object_coder
 from ssanova.formula.response import ResponseCoder
@@ -107,11 +107,7 @@ class Reader:
     def learn(self, frame: pd.DataFrame) -> None:
         """Fix levels and the state of transforms. Each factor learns from the rows where it is observed."""
         for factor, expressions in self.expressions.items():
-            columns = self.columns([factor])
-            for name in columns:
-                if frame[name].dtype.kind == "f":
-                    as_numbers(frame[name], name)  # Refuses infinities.
-            complete = complete_rows(frame, columns)
+            complete = complete_rows(frame, self.columns([factor]))
             rows = frame if complete.all() else frame[complete]
             if factor is self.formula.response:
                 self.response = ResponseCoder(expressions[0], rows, self.family)
@@ -147,7 +143,7 @@ def complete_rows(frame: pd.DataFrame, columns: Iterable[str]) -> Array:
 def is_missing(column: pd.Series) -> Array:
     if column.dtype.kind == "f":  # Arrow and masked floats keep NaN apart from null.
         return np.isnan(
-            np.asarray(column) if column.dtype == float else column.to_numpy(float, na_value=np.nan)
+            column.to_numpy() if column.dtype == float else column.to_numpy(float, na_value=np.nan)
         )
     return np.asarray(pd.isna(column.array))
 

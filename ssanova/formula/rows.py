@@ -88,7 +88,7 @@ def series_columns(ar1: Any) -> list[str]:
     if (
         not isinstance(names, list | tuple)
         or not all(isinstance(name, str) for name in names)
-        or len(names) > 2
+        or (ar1 is not None and len(names) not in (1, 2))
     ):
         raise SSANOVAError(
             f"Expected ar1=(series, time), two column names, or ar1=time, but got {ar1!r:.60}."

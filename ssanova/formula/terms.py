@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import combinations, pairwise
 
 import formulaic
@@ -172,10 +173,13 @@ class Formula:
                 )
 
 
+_algebra = lru_cache(maxsize=256)(formulaic.Formula)  # Refits and cross-validation repeat their formulas.
+
+
 def _parsed(code: str, spelling: Spelling) -> formulaic.Formula:
     try:
         _refuse_traps(code, spelling)
-        return formulaic.Formula(code)
+        return _algebra(code)
     except SyntaxError:
         reason = "a factor is not valid Python. Wrap a chain of calls in I()."
     except (FormulaicError, TypeError) as error:

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from ssanova.formula.coders import NumberCoder
-from ssanova.formula.columns import from_numbers
+from ssanova.formula.columns import column_names, from_numbers
 from ssanova.formula.reader import complete_rows
 from ssanova.formula.terms import Factor
 from ssanova.inference.fitted import Fitted
 from ssanova.inference.functional import Points
 from ssanova.solver.sample import even_chunks, take_values
 from ssanova.support.arrays import Array
-from ssanova.support.errors import warn
+from ssanova.support.errors import SSANOVAError, warn
 from ssanova.support.frames import as_pandas
 from ssanova.support.threads import parallel_map
 
@@ -48,6 +48,12 @@ class Locations:
         if new is None:
             return cls(fitted, fitted.dataset.frame, factors, offsets)
         table = as_pandas(new, "the new data")
+        for name in fitted.reader.columns(factor for factor in factors if factor.call == "re"):
+            if name not in column_names(table):
+                raise SSANOVAError(
+                    f"The new data lack the column {name!r}. Give it a new value for a new subject, or list "
+                    "the population's terms in terms=."
+                )
         helpful = [] if fitted.covariates is None else [n for n in fitted.covariates.names if n in table]
         locations = cls(fitted, fitted.reader.select(table, [*factors, *offsets], helpful), factors, offsets)
         locations.warn_of_extrapolation()

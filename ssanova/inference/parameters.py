@@ -70,7 +70,8 @@ def _coded(fitted: Fitted, factor: Factor, full: bool, values: Array) -> tuple[l
     coder: Any = fitted.reader.coders[factor]
     if not isinstance(coder, LevelCoder):
         return coder.names, values
-    contrasts, levels = coder.contrasts or TreatmentContrasts(), coder.levels.tolist()
+    contrasts = TreatmentContrasts if coder.contrasts is None else coder.contrasts
+    levels = coder.levels.tolist()
     try:
         contrasts = contrasts() if isinstance(contrasts, type) else contrasts
         contrasts = contrasts if isinstance(contrasts, Contrasts) else CustomContrasts(contrasts)

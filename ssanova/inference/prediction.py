@@ -117,6 +117,10 @@ class Prediction:
             np.array(list(columns.values())).T, self._locations.index, list(columns), copy=False
         )
 
+    def conf_int(self, alpha: float = 0.05) -> Array:
+        """The pointwise intervals for the mean, as an array with a column for each end."""
+        return self.summary_frame(alpha)[["mean_ci_lower", "mean_ci_upper"]].to_numpy()
+
     @single_threaded_blas()
     def _simultaneous(self, alpha: float, seed: int) -> float:
         locations, functional = self._locations, self._functional(sparse=False)

@@ -58,7 +58,8 @@ def default_ids(labels: pd.Index, named: Callable[[Hashable], Any], index: pd.In
         lacking = "" if labels.name is None else f"there is no column {labels.name!r}, and "
         raise SSANOVAError(
             f"Cannot match rows to the ids of {what}: {lacking}the data's index ({listing(index, 3)}) is "
-            "unnamed and numeric, so it may be only row numbers. Give each row's id as id=, or name the index."
+            "unnamed and numeric, so it may be only row numbers. Give each row's id as id=, or name the "
+            "index."
         )
     return index.to_flat_index()
 

@@ -37,6 +37,8 @@ RIGHT_HAND_SIDES = [
     "x*g - g",
     "np.log(x) + I(z**2)",
     "C(subject % 3)*z",
+    "C(w) + C(I(x > 1.5))",
+    "bs(x, knots=np.quantile(x, [0.3, 0.6]))",
     "C(g, Treatment('b'))",
     "C(g, Sum)*x",
     "C(g, Helmert) + C(h, Diff)",
@@ -53,6 +55,11 @@ def test_names_and_coding(terms):
     assert_allclose(found.params, expected.params, atol=1e-9)
     assert_allclose(found.cov_params(), expected.cov_params(), atol=1e-9)
     assert_allclose(found.components().sum(axis=1), expected.fittedvalues, atol=1e-9)
+
+
+def test_contrasts_may_be_an_array():
+    found = fit("y ~ C(g, M)", context={"M": np.array([[0, 0], [1, 0], [0, 1]])})
+    assert_allclose(found.params, fit("y ~ g").params)
 
 
 @pytest.mark.parametrize(("terms", "extras"), [("x + g", ""), ("0 + x + z", "offset"), ("g/x", "weights")])
@@ -85,6 +92,7 @@ def test_results(family, extras, terms):
     assert found.aic == pytest.approx(likelihood.aic + 2 * (family == "negative_binomial"), rel=1e-5)
     theirs = expected.get_prediction(data, offset=offset).summary_frame()
     assert_allclose(found.predict(data, interval=True)[theirs.columns], theirs, rtol=1e-3, atol=1e-4)
+    assert_allclose(found.get_prediction().conf_int(), theirs.iloc[:, 2:], rtol=1e-3, atol=1e-4)
 
 
 @pytest.mark.parametrize("family", [name for name in FAMILIES if name != "binomial"])

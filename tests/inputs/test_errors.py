@@ -39,6 +39,7 @@ FORMULAS = [
     ("y ~ x.rank()", "depends on the other rows"),
     ("y ~ np.log(flag)", r"np.log\(flag\) is -inf where 'flag' is 0"),
     ("y ~ C(g, levels=['a', 'b'])", "leaves out 'c'"),
+    ("y ~ I(w & 2)", "'w' holds other values"),
     ("y ~ offset(poly(z, 2))", "2 columns"),
     ("y ~ s(x) + x", r"Collinear.*s\(x\) and x"),
     ("y ~ g + C(g)", r"Collinear.*g and C\(g\)"),
@@ -64,6 +65,7 @@ TABLES = [
     ("y ~ s(x)", DATA.assign(x=pd.date_range("2020", periods=len(DATA)).astype(str)), {}, "to_datetime"),
     ("y ~ s(x)", changed("x", np.inf), {}, "'x' holds inf"),
     ("y ~ s(x)", changed("x", np.inf).astype(object), {}, "'x' holds inf"),
+    ("y ~ C(w)", changed("w", np.inf), {}, "'w' holds inf"),
     ("y ~ s(x)", changed("y", -np.inf), {}, "'y' holds -inf"),
     ("y ~ s(x)", DATA.assign(x=4), {}, "'x' is 4 in every row"),
     ("y ~ g", DATA.assign(g="a"), {}, "g has the one level 'a'"),
@@ -85,6 +87,8 @@ TABLES = [
     ("y ~ s(x)", DATA.assign(w=0), {"weights": "w"}, "120 have zero weight"),
     ("y ~ s(x)", changed("x", np.nan), {"missing": "raise"}, r"'x' \(1\)"),
     ("y ~ s(x)", DATA.rename(columns={"z": "x"}), {}, "2 columns named 'x'"),
+    ("y ~ x", DATA.assign(x=[[1, 2]] * len(DATA)), {}, "'x' holds a list"),
+    ("y ~ s(x, period='7')", DATA.assign(x=pd.date_range("2020", periods=len(DATA))), {}, "with a unit"),
     ("y ~ s(x)", DATA.to_numpy(), {}, "got ndarray"),
 ]
 OPTIONS = [
@@ -103,6 +107,8 @@ OPTIONS = [
     ({"weights": DATA["w"][1:]}, "index of weights"),
     ({"ar1": ("subjct", "x")}, "Did you mean 'subject'"),
     ({"ar1": "subject"}, "one row for each time"),
+    ({"smoothing": pd.DataFrame({"term": ["s(x)"], "lambda": [1], "nu": [2]})}, "0.5, 1.5, 2.5"),
+    ({"ar1": ()}, "two column names"),
     ({"ar1": True}, "two column names"),
     ({"smoothing": 0.1}, "takes a table"),
     ({"smoothing": pd.DataFrame({"term": ["s(x)"], "lambda": [-1]})}, "positive"),

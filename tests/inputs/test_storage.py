@@ -33,6 +33,7 @@ STORAGE = {
     "masked": lambda d: d.convert_dtypes(),
     "Arrow columns": lambda d: d.convert_dtypes(dtype_backend="pyarrow"),
     "sparse": lambda d: d.astype({"flag": pd.SparseDtype(float, 0), "z": pd.SparseDtype(float)}),
+    "big-endian": lambda d: d.astype({"x": ">f8", "flag": ">i2"}),
     "polars": pl.from_pandas,
     "polars enum": lambda d: pl.from_pandas(d).cast({"g": pl.Enum(["a", "b", "c"]), "flag": pl.Boolean}),
     "Arrow table": pa.Table.from_pandas,
@@ -63,7 +64,10 @@ def test_storage_does_not_matter(storage):
 
 @pytest.mark.parametrize("storage", STORAGE)
 def test_storage_does_not_matter_to_transforms_or_between_fit_and_prediction(storage):
-    formula, stored = "y ~ np.log(x) + I(1 - flag) + C(g, Sum) + C(flag):z", STORAGE[storage]
+    formula, stored = (
+        "y ~ np.log(x) + I(1 - flag) + C(g, Sum) + C(flag):z + I(~flag & (x + flag > 1.5))",
+        STORAGE[storage],
+    )
     expected = fit(formula).predict()
     assert_allclose(fit(formula, stored(DATA)).predict(DATA), expected)
     assert_allclose(fit(formula).predict(stored(DATA)), expected)
@@ -130,7 +134,12 @@ def test_any_name_can_be_a_column(name):
     assert_allclose(
         found.predict(data[:5]), fit(template.format("x"), data.assign(x=DATA["x"])).predict()[:5]
     )
-    assert list(found.effect(f"s({written})"))[0] == name
+    assert found.effect(f"s({written})").columns[0] == name
+
+
+def test_long_integer_codes_stay_apart():
+    data = DATA.assign(code=2**60 + DATA["subject"] % 3)
+    assert_allclose(fit("y ~ C(code)", data).predict(data), fit("y ~ C(subject % 3)").predict())
 
 
 def test_a_fit_neither_changes_nor_follows_the_users_objects():

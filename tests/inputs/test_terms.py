@@ -139,7 +139,8 @@ def test_a_table_of_smoothing_parameters_gives_its_fit_back(terms, options):
     data = study(family=options.get("family", "gaussian"))
     tuned = fit(f"y ~ {terms}", data, **options)
     saved = pd.read_csv(io.StringIO(tuned.smoothing()[::-1].to_csv()))
-    for table in (tuned.smoothing(), saved):
+    unlabelled = tuned.smoothing().sort_values("term", kind="stable").reset_index(drop=True)
+    for table in (tuned.smoothing(), saved, unlabelled):
         again = fit(f"y ~ {terms}", data, smoothing=table, **options)
         assert_allclose(again.smoothing()["lambda"], tuned.smoothing()["lambda"])
         frames = (f.get_prediction(smoothing_uncertainty=False).summary_frame() for f in (again, tuned))

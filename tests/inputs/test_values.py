@@ -70,6 +70,12 @@ def test_new_dates_may_be_text_or_in_another_zone_but_not_numbers():
             naive.predict(new)
 
 
+def test_a_time_of_day_is_a_duration():
+    elapsed = pd.to_timedelta(DAYS, unit="s")
+    found = fit("y ~ s(x)", DATA.assign(x=(pd.Timestamp("2020") + elapsed).dt.time))
+    assert_allclose(found.predict(), fit("y ~ s(x)", DATA.assign(x=elapsed)).predict())
+
+
 def test_a_period_over_dates_has_a_unit():
     found = fit("y ~ s(x, period='700D')", DATA.assign(x=DATES))
     assert_allclose(found.predict((DATES + pd.Timedelta("700D")).to_frame()), found.predict(), atol=1e-9)
@@ -179,6 +185,8 @@ def test_a_new_subject_gets_the_population_curve_and_the_subject_variance():
     population, stranger = (found.predict(new, terms, interval=True) for terms in (["1", "s(x)"], None))
     variance = found.variance_components().loc["re(subject)", "variance"]
     assert_allclose(stranger["mean"], population["mean"])
+    with pytest.raises(ssa.SSANOVAError, match=r"'subject'.*terms="):
+        found.predict(new[["x"]])
     assert_allclose(stranger["mean_se"] ** 2 - population["mean_se"] ** 2, variance, rtol=1e-3)
 
 

@@ -1,0 +1,64 @@
+"""Awkward input, as the summary and the plots show it."""
+
+import csv
+import io
+
+import matplotlib.dates
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.inputs.study import DATA, changed, fit
+
+HOSTILE = r"=1<b>&$\bad$~^{%_#"
+FITS = {
+    "dates": lambda: fit(
+        data=DATA.assign(x=pd.Timestamp("2020", tz="UTC") + pd.to_timedelta(DATA["x"], "D"))
+    ),
+    "two values": lambda: fit(data=DATA.assign(x=DATA["x"] > 1.5)),
+    "constant response": lambda: fit(data=DATA.assign(y=1)),
+    "gaps": lambda: fit(data=changed("x", np.nan).convert_dtypes().set_axis([0] * len(DATA))),
+    "hostile text": lambda: hostile_fit(),
+}
+
+
+@pytest.fixture(autouse=True)
+def _close_figures():
+    yield
+    plt.close("all")
+
+
+def hostile_fit():
+    data = DATA.assign(g=DATA["g"].replace("b", HOSTILE), **{HOSTILE: DATA["z"]})
+    return fit(f"y ~ s(x)*g + `{HOSTILE}`", data)
+
+
+@pytest.mark.parametrize("case", FITS)
+def test_the_summary_and_the_plots_take_any_fit(case):
+    found = FITS[case]()
+    assert "nan" not in found.summary().as_text().lower().split()
+    for figure in (found.plot(), found.plot_prediction("x", by="g")):
+        figure.draw_without_rendering()
+
+
+def test_the_summary_counts_dropped_rows():
+    assert "17" not in str(fit("y ~ 1").summary().extra_txt)
+    assert "17" in str(fit("y ~ s(x)", changed("x", np.nan, range(17))).summary().extra_txt)
+
+
+def test_plots_show_dates():
+    (ax,) = FITS["dates"]().plot("s(x)").axes
+    assert matplotlib.dates.num2date(np.mean(ax.get_xlim())).year == 2020
+    assert "Date" in type(ax.xaxis.get_major_formatter()).__name__
+
+
+def test_text_stays_text():
+    summary = hostile_fit().summary()
+    assert HOSTILE in summary.as_text()
+    assert "<b>" not in summary.as_html()
+    assert "=1&lt;b&gt;&amp;" in summary.as_html()
+    assert not any(raw in summary.as_latex() for raw in ("<b>", r"\bad", "~^", "{%"))
+    assert not any(
+        cell.strip().startswith("=") for row in csv.reader(io.StringIO(summary.as_csv())) for cell in row
+    )
