@@ -500,4 +500,5 @@ class SSANOVAResults:
         return overview(self._fitted, self).as_html()
 
     def __repr__(self) -> str:
-        return f"SSANOVAResults({self._fitted.formula.text!r}, {self._fitted.family.name}, nobs={self.nobs}, edf={self.edf:.1f})"
+        formula, family = self._fitted.formula.text, self._fitted.family.name
+        return f"SSANOVAResults({formula!r}, {family}, nobs={self.nobs}, edf={self.edf:.1f})"

@@ -51,7 +51,7 @@ def curve_points(fitted: Fitted, name: str) -> int:
 
 
 def variable_grid(fitted: Fitted, name: str, count: int, column: pd.Series | None = None) -> pd.Series:
-    """A column's levels, or `count` even steps across its range, with more where a long tail crowds the rest."""
+    """A column's levels, or `count` even steps over its range, with more where a long tail crowds it."""
     column = (fitted.dataset.frame[name] if column is None else column).dropna()
     if is_discrete(fitted, name):
         levels = observed_levels(column)
@@ -106,7 +106,7 @@ def is_composite(fitted: Fitted, factor: Factor) -> bool:
 
 
 def rows_along(fitted: Fitted, factors: list[Factor], steps: Array | int) -> pd.DataFrame:
-    """Fitted rows near these values of the first factor, or this many even ones, with a column for each factor."""
+    """Fitted rows near some values of the first factor, or this many even ones. Each factor gets a column."""
     frame, columns = fitted.dataset.frame, fitted.reader.columns(factors)
     rows = frame.loc[complete_rows(frame, columns), columns]
     values = fitted.reader.values(rows, factors)

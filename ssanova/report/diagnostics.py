@@ -202,7 +202,12 @@ class _Checks:
                 (values[lag:] * values[:-lag])[same].mean() for lag, same in zip(lags, pairs, strict=True)
             ]
             panel.plot(
-                lags, products / (np.mean(values**2) or 1), "o-", color=colour(k), markersize=4, label=label
+                lags,
+                np.divide(products, np.mean(values**2) or 1),
+                "o-",
+                color=colour(k),
+                markersize=4,
+                label=label,
             )
         panel.legend(fontsize=8, edgecolor="none")
         panel.xaxis.set_major_locator(MaxNLocator(integer=True))

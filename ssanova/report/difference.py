@@ -29,8 +29,8 @@ class Difference:
     table : DataFrame
         The variable along the curves, then `mean`, `mean_se`, `mean_ci_lower` and `mean_ci_upper`.
     regions : DataFrame
-        A row for each stretch where the band excludes zero: `start`, `end`, `sign` (1 where the first level is
-        higher, else -1) and `area`, between the curve and zero. It may be empty.
+        A row for each stretch where the band excludes zero: `start`, `end`, `sign` (1 where the first level
+        is higher, else -1) and `area`, between the curve and zero. It may be empty.
     quantity : str
         What is subtracted: the response, on the link scale.
     group : str
@@ -107,8 +107,8 @@ class Difference:
             return value_text(value.round("s"))
 
         lead = [
-            f"Difference in {self.quantity} for {self.group}: {first} minus {second}, along {along.name} from "
-            f"{position(ends.iloc[0])} to {position(ends.iloc[1])}."
+            f"Difference in {self.quantity} for {self.group}: {first} minus {second}, along "
+            f"{along.name} from {position(ends.iloc[0])} to {position(ends.iloc[1])}."
         ]
         rows = [
             (self._higher(row.sign), position(row.start), position(row.end), number(row.area))

@@ -133,10 +133,11 @@ class _Panel:
                 marks.draw_points(self.panel, places[rows][own] + shift, estimates[own], shade, joined)
             )
         labels = [wrapped(label, 18) for label in row_labels(levels)]
-        if len(levels) <= 6:
-            labels = [f"{label}\n({n:,})" for label, n in zip(labels, np.bincount(places), strict=True)]
+        dataset = self.term.fitted.dataset
+        if len(levels) <= 4 and len(dataset.frame) == dataset.counts.used:
+            labels = [f"{label}\nn = {n:,}" for label, n in zip(labels, np.bincount(places), strict=True)]
         marks.label_levels(self.panel, labels)
-        self.panel.set_xlabel(wrapped(f"{first} (rows)" if len(levels) <= 6 else first))
+        self.panel.set_xlabel(wrapped(first))
         if others:
             marks.add_legend(self.panel, handles, row_labels(series), ", ".join(others))
         return ""

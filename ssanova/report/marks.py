@@ -80,7 +80,7 @@ def make_room_for_data(panel: Axes) -> None:
 
 def label_levels(panel: Axes, labels: Sequence[str]) -> None:
     """Name the positions 0, 1, ... of the x axis."""
-    crowded = max(len(line) for label in labels for line in label.splitlines() or [""]) * len(labels) > 42
+    crowded = max(len(line) for label in labels for line in label.splitlines() or [""]) * len(labels) > 44
     turned: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
     panel.set_xticks(range(len(labels)), labels, fontsize=8 if len(labels) > 8 else 9, **turned)
     panel.set_xlim(-0.6, len(labels) - 0.4)
@@ -89,7 +89,7 @@ def label_levels(panel: Axes, labels: Sequence[str]) -> None:
 def add_legend(
     panel: Axes, handles: Sequence[Any], labels: Sequence[str], title: str, beside: bool = False
 ) -> None:
-    """A legend in room that is made for it at the top of the panel, or `beside` all of the figure's panels."""
+    """A legend in room made for it at the top of the panel, or `beside` all of the figure's panels."""
     labels = [wrapped(label, 24) for label in labels]
     look: dict[str, Any] = {"title": wrapped(title), "fontsize": 8.5, "title_fontsize": 8.5, "frameon": False}
     look |= {"handlelength": 1.4, "handletextpad": 0.5, "columnspacing": 1.2}

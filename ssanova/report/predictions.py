@@ -66,7 +66,7 @@ def plot_prediction(fitted: Fitted, roles: dict[str, Any], at: Any, ax: Axes | N
     _trim_ticks(axes[0], fitted)
     note = layout.small_print(alpha, single=len(axes) == 1)
     if len(axes) == 1:
-        axes[0].set_title(wrapped(note, 90), fontsize=8, color=GREY)
+        marks.add_title(axes[0], "", note)
     else:
         figure.suptitle(wrapped(note, 52 * columns), fontsize=8, color=GREY)
     return figure
@@ -88,8 +88,10 @@ class _Layout:
         x = self.names["x"]
         self.scale = None if is_discrete(fitted, x) else Scale(self.frame[x], x)
         ordered = [role for role in ("row", "col", "by", "x") if role in self.names]
-        self.values = {role: given.get(self.names[role]) for role in ordered}
-        self.values = {role: self._default(role) if v is None else v for role, v in self.values.items()}
+        self.values = {
+            role: given[self.names[role]] if self.names[role] in given else self._default(role)
+            for role in ordered
+        }
         for role, values in self.values.items():
             if len(values) > _MOST_VALUES[role] and (role != "x" or self.scale is None):
                 raise SSANOVAError(

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ssanova.dependence import DcorTable
+from ssanova.formula.columns import kind_of
 from ssanova.inference.fitted import Fitted
 from ssanova.report.tables import Report, Table
 from ssanova.report.text import number, percent, pvalue
@@ -86,8 +87,8 @@ def _lead(fitted: Fitted, results: Results) -> Iterator[str]:
         yield "Warning: the fit did not converge, so its estimates and intervals may be wrong."
     if separated := fitted.estimate.separated:
         yield (
-            f"Warning: separation. {', '.join(separated)} predicts some responses perfectly. A weak prior keeps "
-            "the estimates finite; their size is not to be trusted."
+            f"Warning: separation. {', '.join(separated)} predicts some responses perfectly. A weak prior "
+            "keeps the estimates finite; their size is not to be trusted."
         )
 
 
@@ -132,12 +133,13 @@ def _data_notes(fitted: Fitted) -> Iterator[str]:
         yield f"Rows dropped for zero weight: {counts.weightless:,}."
     if _has_gaps(fitted):
         yield (
-            "Rows with missing covariates are kept by QPLE. It assumes that values are missing at random: given "
-            "what was observed in a row, whether a value is missing does not depend on that value."
+            "Rows with missing covariates are kept by QPLE. It assumes that values are missing at random: "
+            "given what was observed in a row, whether a value is missing does not depend on that value."
         )
     if series:
         within = f" within each {listing(series[:1])}" if len(series) > 1 else ""
-        yield f"Errors are AR(1) in {series[-1]!r}{within}. The correlation is at one unit of time, or one day."
+        unit = "one unit" if kind_of(fitted.dataset.frame[series[-1]]) == "number" else "one day"
+        yield f"Errors are AR(1) in {series[-1]!r}{within}. The correlation is between errors {unit} apart."
 
 
 def _from_frame(
@@ -170,12 +172,12 @@ def _anova_table(anova: pd.DataFrame, quantity: str) -> Table:
 
 def _anova_notes(anova: pd.DataFrame, alpha: float) -> Iterator[str]:
     yield (
-        "ANOVA: share is a term's part of the fit's variation, and kappa its collinearity with the others (1 is "
-        f"none). Over the data it runs from min to max, with a {percent(1 - alpha)} interval of +/- half_width on "
-        "average."
+        "ANOVA: share is a term's part of the fit's variation, and kappa its collinearity with the others "
+        f"(1 is none). Over the data the term runs from min to max, and its {percent(1 - alpha)} interval "
+        "averages +/- half_width."
     )
     if len(collinear := anova.index[(anova["kappa"] > _COLLINEAR) & (anova["edf"] > 0.5)]):
-        yield f"The data hardly tell these terms from the others (kappa above {_COLLINEAR:g}): {', '.join(collinear)}."
+        yield f"Hard to tell from the other terms (kappa above {_COLLINEAR:g}): {', '.join(collinear)}."
 
 
 def _variance_table(variances: pd.DataFrame, alpha: float) -> Table:
@@ -191,7 +193,8 @@ def _variance_notes(fitted: Fitted, variances: pd.DataFrame) -> Iterator[str]:
             name = (
                 "Heritability" if fitted.structure.domains.kinds[factor] == "additive" else "Familial share"
             )
-            yield f"{name}, given the covariates: {variances.loc[factor.label, 'share']:.3f}, the share of {factor.label}."
+            share = variances.loc[factor.label, "share"]
+            yield f"{name}, given the covariates: {share:.3f}, the share of {factor.label}."
     if fitted.family.link_name == "logit":
         yield "Variances are on the latent (logit) scale, where the residual variance is pi^2/3."
     elif fitted.family.link_name == "log":

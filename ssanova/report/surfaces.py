@@ -158,7 +158,7 @@ def _draw_map(panel: Axes, across: Scale, up: Scale, surface: _Map, levels: Arra
     look: dict[str, Any] = {"origin": "lower", "aspect": "auto", "interpolation": "bilinear", "zorder": 2.1}
     panel.imshow(veil, extent=(0, 1, 0, 1), transform=panel.transAxes, **look)
     dots = data[thinned(len(data), _MOST_DOTS)]
-    panel.scatter(*dots.T, s=2, color="black", alpha=0.3, linewidths=0, zorder=2.2, gid="data")
+    panel.scatter(dots[:, 0], dots[:, 1], s=2, color="black", alpha=0.3, linewidths=0, zorder=2.2, gid="data")
     across.dress(panel, "x")
     up.dress(panel, "y")
     panel.set(xlim=across.limits, ylim=up.limits)
@@ -219,7 +219,7 @@ def draw_embedding(panel: Axes, term: TermVariables, alpha: float) -> str:
         "edgecolors": np.where(clear, "black", "#CCCCCC").tolist(),
         "s": np.clip(5e3 / len(table), 8, 45),
     }
-    dots = panel.scatter(*coordinates[:, :2].T, c=table["mean"], **look)
+    dots = panel.scatter(coordinates[:, 0], coordinates[:, 1], c=table["mean"], **look)
     panel.set(xlabel="z1", ylabel="z2")
     panel.set_aspect("equal", adjustable="datalim")
     _add_colour_bar(panel, dots, term)

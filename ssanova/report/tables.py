@@ -17,7 +17,7 @@ _NO_MATHS = "tex2jax_ignore mathjax_ignore"
 
 
 class Table(SimpleTable):
-    """Rows of text. `aligns` has an l or r for each column. Without `headers`, labels and values alternate."""
+    """Rows of text. `aligns` is l or r for each column. Without `headers`, labels and values alternate."""
 
     def __init__(
         self, title: str, headers: Sequence[str] | None, rows: Iterable[Sequence[object]], aligns: str
@@ -55,7 +55,8 @@ class Table(SimpleTable):
             line = ""
             for column, (cell, align) in enumerate(zip(cells, self.aligns, strict=True)):
                 tag, side = "th" if self._is_label(row, column) else "td", "left" if align == "l" else "right"
-                line += f'<{tag} style="text-align: {side}">{html.escape(cell)}</{tag}>'
+                gap = "; padding-left: 2.5em" if column and tag == "th" and not self.has_headers else ""
+                line += f'<{tag} style="text-align: {side}{gap}">{html.escape(cell)}</{tag}>'
             lines.append(f"<tr>{line}</tr>")
         return "\n".join([*lines, "</table>"])
 

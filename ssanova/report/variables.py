@@ -28,7 +28,7 @@ class DerivedScale(Scale):
 
 
 class TermVariables:
-    """A component's columns, sorted by how they are drawn. `frame` has the fitted rows where all are known."""
+    """A component's columns, sorted by how they are drawn. `frame` has the fitted rows that hold them."""
 
     def __init__(self, fitted: Fitted, component: int) -> None:
         reader, frame = fitted.reader, fitted.dataset.frame

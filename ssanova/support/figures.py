@@ -68,7 +68,7 @@ def panels(
 
 
 def _shown_once(figure: Any) -> Figure:
-    """A notebook shows a cell's value and then pyplot's open figures, so one that was the value must close."""
+    """A notebook shows a cell's value and then pyplot's open figures, so a figure shown first must close."""
     figure._repr_mimebundle_ = partial(_close_if_inline, figure)
     return figure
 
