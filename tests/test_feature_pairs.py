@@ -1,14 +1,16 @@
 """Of any two features, each changes the fit that has the other, or the pair is refused by name."""
 
+import re
 from functools import cache
 from itertools import combinations
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
 
 import ssanova as ssa
-from tests.inputs.study import FAMILIES, KINSHIP, study
+from tests.inputs.study import FAMILIES, KINSHIP, assert_same_fit, study
 
 N = 96
 TERMS = {
@@ -44,6 +46,12 @@ REFUSED = {
     ("pedigree matern", "ar1"): "ar1.*ped",
     ("qple", "ar1"): "ar1.*qple",
 }
+IN_MEMORY_ONLY = {
+    **{name: TERMS[name] for name in ("thin plate", "sphere", "matern", "kernel", "embedding")},
+    **{name: TERMS[name] for name in ("ped", "pedigree matern")},
+    "qple": "qple",
+    "ar1": "ar1",
+}
 
 
 @cache
@@ -69,9 +77,10 @@ def fit_with(features):
     if "cross-validation" in features:
         options["method"] = "gcv" if family == "gaussian" else "gacv"
     if "smoothing" in features:
-        table = fit_with(features - {"smoothing"}).smoothing()
+        table = fit_with(features - {"smoothing", "dask"}).smoothing()
         options["smoothing"] = table.assign(**{"lambda": 5 * table["lambda"]})
-    return ssa.fit(f"y ~ {' + '.join(terms)}", data_for(family), family=family, context=context(), **options)
+    data = dd.from_pandas(data_for(family), npartitions=2) if "dask" in features else data_for(family)
+    return ssa.fit(f"y ~ {' + '.join(terms)}", data, family=family, context=context(), **options)
 
 
 @cache
@@ -92,3 +101,14 @@ def test_a_pair_works_or_is_refused(pair):
     for feature in pair:
         without = outcome(both - {feature})
         assert without.shape != outcome(both).shape or np.abs(without - outcome(both)).max() > 1e-4, feature
+
+
+@pytest.mark.parametrize("feature", FEATURES)
+def test_dask_gives_the_same_fit_or_is_refused(feature):
+    if feature in IN_MEMORY_ONLY:
+        with pytest.raises(ssa.SSANOVAError, match=f"{re.escape(IN_MEMORY_ONLY[feature])}.*Dask"):
+            fit_with(frozenset([feature, "dask"]))
+        return
+    new = data_for("gaussian").dropna()
+    fits = fit_with(frozenset([feature, "dask"])), fit_with(frozenset([feature]))
+    assert_same_fit(*(fit.predict(new, interval=True) for fit in fits), tolerance=0.05)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
 
 from ssanova.formula.columns import (
     as_dates,
@@ -93,6 +94,31 @@ class LevelCoder(Coder):
             if len(others := self.levels[~self.levels.isin(stated)]):
                 raise SSANOVAError(f"{expression.label} leaves out {listing(others)}, which the data hold.")
             self.levels = stated[stated.isin(self.levels)]
+        if self.contrasts is not None and 1 < len(self.levels) <= MAX_LEVELS:
+            self.coding(full=False)  # Refuses wrong contrasts now, not when they are first shown.
+
+    def coding(self, full: bool) -> tuple[list[str], Array]:
+        """statsmodels' names and matrix for the contrasts or, if `full`, for a column for each level."""
+        label, levels = self.expression.label, self.levels.tolist()
+        contrasts = TreatmentContrasts if self.contrasts is None else self.contrasts
+        try:
+            contrasts = contrasts() if isinstance(contrasts, type) else contrasts
+            contrasts = contrasts if isinstance(contrasts, Contrasts) else CustomContrasts(contrasts)
+            matrix = np.asarray(contrasts.get_coding_matrix(levels, reduced_rank=not full), float)
+            fields = contrasts.get_coding_column_names(levels, reduced_rank=not full)
+        except (ValueError, TypeError, IndexError) as error:
+            raise SSANOVAError(f"Cannot apply the contrasts of {label}: {error}") from None
+        spanned = matrix if full else np.column_stack([np.ones(len(matrix)), matrix])
+        is_custom = isinstance(contrasts, CustomContrasts)
+        if spanned.shape != (len(levels),) * 2 or (
+            is_custom and np.linalg.matrix_rank(spanned) < len(levels)
+        ):
+            raise SSANOVAError(
+                f"The contrasts of {label} need {len(levels)} rows and {len(levels) - (not full)} independent "
+                "columns."
+            )
+        template = contrasts.get_factor_format(levels, reduced_rank=not full)
+        return [template.format(name=label, field=field) for field in fields], matrix
 
     def encode(self, frame: pd.DataFrame) -> Array:
         codes, distinct = pd.factorize(as_columns(self.expression.evaluate(frame))[0])

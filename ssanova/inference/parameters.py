@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
 
 from ssanova.basis.rows import DenseRows
 from ssanova.basis.tensor import Tensor
@@ -20,7 +19,6 @@ from ssanova.formula.terms import Factor
 from ssanova.inference.fitted import CONSTANT, Fitted
 from ssanova.solver.sample import Values
 from ssanova.support.arrays import Array
-from ssanova.support.errors import SSANOVAError
 
 
 def parameter_estimates(fitted: Fitted) -> tuple[pd.Series, pd.DataFrame]:
@@ -70,19 +68,8 @@ def _coded(fitted: Fitted, factor: Factor, full: bool, values: Array) -> tuple[l
     coder: Any = fitted.reader.coders[factor]
     if not isinstance(coder, LevelCoder):
         return coder.names, values
-    contrasts = TreatmentContrasts if coder.contrasts is None else coder.contrasts
-    levels = coder.levels.tolist()
-    try:
-        contrasts = contrasts() if isinstance(contrasts, type) else contrasts
-        contrasts = contrasts if isinstance(contrasts, Contrasts) else CustomContrasts(contrasts)
-        matrix = np.asarray(contrasts.get_coding_matrix(levels, reduced_rank=not full), float)
-        fields = contrasts.get_coding_column_names(levels, reduced_rank=not full)
-    except (ValueError, TypeError) as error:
-        raise SSANOVAError(f"Cannot apply the contrasts of {factor.label}: {error}") from None
-    if matrix.shape != (len(levels), len(levels) - (not full)):
-        raise SSANOVAError(f"The contrasts of {factor.label} need {len(levels)} rows and one column fewer.")
-    template = contrasts.get_factor_format(levels, reduced_rank=not full)
-    return [template.format(name=factor.label, field=field) for field in fields], matrix[values]
+    names, matrix = coder.coding(full)
+    return names, matrix[values]
 
 
 def _probes(fitted: Fitted, tensors: list[Tensor]) -> Values:

@@ -39,6 +39,8 @@ FORMULAS = [
     ("y ~ x.rank()", "depends on the other rows"),
     ("y ~ np.log(flag)", r"np.log\(flag\) is -inf where 'flag' is 0"),
     ("y ~ C(g, levels=['a', 'b'])", "leaves out 'c'"),
+    ("y ~ C(g, Treatment('d'))", "contrasts of.*'d'"),
+    ("y ~ C(g, [[1, 1], [0, 0], [1, 1]])", "3 rows and 2 independent columns"),
     ("y ~ I(w & 2)", "'w' holds other values"),
     ("y ~ offset(poly(z, 2))", "2 columns"),
     ("y ~ s(x) + x", r"Collinear.*s\(x\) and x"),

@@ -9,9 +9,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.inputs.study import DATA, changed, fit
+import ssanova as ssa
+from ssanova.solver.tuning import Tuner
+from tests.inputs.study import DATA, changed, fit, study
 
 HOSTILE = r"=1<b>&$\bad$~^{%_#"
+HOSTILE_DATA = DATA.assign(g=DATA["g"].replace("b", HOSTILE), **{HOSTILE: DATA["z"]})
 FITS = {
     "dates": lambda: fit(
         data=DATA.assign(x=pd.Timestamp("2020", tz="UTC") + pd.to_timedelta(DATA["x"], "D"))
@@ -19,7 +22,7 @@ FITS = {
     "two values": lambda: fit(data=DATA.assign(x=DATA["x"] > 1.5)),
     "constant response": lambda: fit(data=DATA.assign(y=1)),
     "gaps": lambda: fit(data=changed("x", np.nan).convert_dtypes().set_axis([0] * len(DATA))),
-    "hostile text": lambda: hostile_fit(),
+    "hostile text": lambda: fit(f"y ~ s(x)*g + `{HOSTILE}`", HOSTILE_DATA),
 }
 
 
@@ -27,11 +30,6 @@ FITS = {
 def _close_figures():
     yield
     plt.close("all")
-
-
-def hostile_fit():
-    data = DATA.assign(g=DATA["g"].replace("b", HOSTILE), **{HOSTILE: DATA["z"]})
-    return fit(f"y ~ s(x)*g + `{HOSTILE}`", data)
 
 
 @pytest.mark.parametrize("case", FITS)
@@ -47,6 +45,14 @@ def test_the_summary_counts_dropped_rows():
     assert "17" in str(fit("y ~ s(x)", changed("x", np.nan, range(17))).summary().extra_txt)
 
 
+def test_a_fit_that_did_not_converge_says_so(monkeypatch):
+    monkeypatch.setattr(Tuner, "converged", property(lambda _: False, lambda *_: None), raising=False)
+    with pytest.warns(ssa.SSANOVAWarning, match="did not converge"):
+        found = fit("y ~ s(x)", study(family="poisson"), family="poisson")
+    assert not found.converged
+    assert "did not converge" in found.summary().as_text()
+
+
 def test_plots_show_dates():
     (ax,) = FITS["dates"]().plot("s(x)").axes
     assert matplotlib.dates.num2date(np.mean(ax.get_xlim())).year == 2020
@@ -54,7 +60,7 @@ def test_plots_show_dates():
 
 
 def test_text_stays_text():
-    summary = hostile_fit().summary()
+    summary = FITS["hostile text"]().summary()
     assert HOSTILE in summary.as_text()
     assert "<b>" not in summary.as_html()
     assert "=1&lt;b&gt;&amp;" in summary.as_html()
