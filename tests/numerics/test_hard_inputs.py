@@ -8,6 +8,7 @@ import pytest
 from scipy.special import expit
 
 import ssanova as ssa
+from tests.numerics.cases import Case
 
 
 def uniform(rng, n):
@@ -100,3 +101,8 @@ def test_nearly_equal_covariates_keep_the_total_and_are_flagged():
         flagged.append("hardly tell these terms" in " ".join(str(fit.summary()).split()))
     assert np.mean(covered) > 0.92
     assert np.mean(flagged) > 0.8
+
+
+def test_gacv_does_not_interpolate_gamma_data():
+    cases = (Case("s(x) + s(z)", family="gamma", method="gacv", n=40, seed=seed) for seed in range(16))
+    assert min(case.tuned.df_resid for case in cases) > 5
