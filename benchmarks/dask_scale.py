@@ -14,7 +14,7 @@ from scipy.special import expit
 
 import ssanova as ssa
 
-PARTITION_ROWS = 1_000_000
+PARTITION_ROWS = 500_000
 TERMS = "s(x)*s(z) + s(u) + g"
 
 
@@ -67,7 +67,7 @@ def main() -> None:
         LocalCluster(n_workers=arguments.workers, **options) as cluster,
         Client(cluster) as client,
     ):
-        for number in range(arguments.millions):
+        for number in range(arguments.millions * 1_000_000 // PARTITION_ROWS):
             simulated(PARTITION_ROWS, number).to_parquet(Path(folder, f"part.{number}.parquet"))
         size = sum(path.stat().st_size for path in Path(folder).iterdir()) / 1e9
         print(f"`{TERMS}` on {size:.1f} GB of Parquet, with {arguments.workers} workers of 1 GB\n")

@@ -67,7 +67,7 @@ def _balanced(units: Array, outcomes: Outcomes, count: int, rng: np.random.Gener
     response = outcomes.response
     high = response if outcomes.binary else pd.Series(response).rank(pct=True).to_numpy()
     contents = np.column_stack([np.bincount(units, high), np.bincount(units, 1 - high)])
-    contents /= np.maximum(contents.sum(axis=0), 1e-300)
+    contents = contents / np.maximum(contents.sum(axis=0), 1e-300)
     filled, fold = np.zeros((count, 2)), np.empty(len(contents), np.intp)
     for unit in np.lexsort((rng.random(len(contents)), -np.bincount(units))):
         fold[unit] = np.argmin(filled @ (contents[unit] + 1e-12))
@@ -89,7 +89,7 @@ def keep_levels_in_training(fold: Array, units: Array, levels: Mapping[str, Arra
     if not confined:
         return fold
     kept = np.isin(units, units[np.any(list(confined.values()), axis=0)])
-    cause = f"Some levels of {listing(confined)} occur in one fold alone, and could not be predicted."
+    cause = f"Some levels of {listing(confined)} occur in one fold alone, so cannot be predicted."
     if kept.mean() > _MOST_UNSCORED or len(np.unique(fold[~kept])) < 2:
         raise SSANOVAError(
             f"{cause} That leaves {(~kept).sum():,} of {len(kept):,} rows to score. Merge rare levels, or use "

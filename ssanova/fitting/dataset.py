@@ -156,7 +156,7 @@ def load_frame(
 
 def _observed_values(reader: Reader, frame: pd.DataFrame) -> Observations:
     """Each factor on the rows where it is known, so the arrays differ in length."""
-    values = {}
+    values: dict[Any, Array] = {}
     for factor in reader.formula.factors:
         values |= reader.values(frame[complete_rows(frame, reader.columns([factor]))], [factor])
     return Observations(values, reader.response.encode(frame), weights_of(frame), np.zeros(len(frame)))

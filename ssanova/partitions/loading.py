@@ -17,7 +17,7 @@ from ssanova.formula.spelling import UnknownColumn
 from ssanova.formula.terms import Formula
 from ssanova.partitions.collection import Partitions
 from ssanova.partitions.sample import PartitionedSample
-from ssanova.partitions.survey import Survey
+from ssanova.partitions.survey import Survey, refuse_remembering
 from ssanova.support.frames import needs_memory
 
 
@@ -79,7 +79,6 @@ def _refuse_factors(reader: Reader) -> None:
 
 def _refuse_learnt(reader: Reader) -> None:
     for factor, expressions in reader.expressions.items():
-        if expressions[0].remembers:
-            raise needs_memory(f"{factor.label}, which learns from the data,", "Compute it as a column")
+        refuse_remembering(factor, expressions[0])
         if factor.smooth and kind_of_factor(reader, factor) in ("thin_plate", "sphere", "matern"):
             raise needs_memory(factor.label)

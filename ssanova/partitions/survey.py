@@ -8,11 +8,13 @@ import pandas as pd
 
 from ssanova.formula.coders import MAX_LEVELS
 from ssanova.formula.columns import as_numbers, kind_of, observed_levels
-from ssanova.formula.expressions import Categories, as_columns
+from ssanova.formula.expressions import Categories, Expression, as_columns
 from ssanova.formula.reader import Reader, weights_of
 from ssanova.formula.rows import RowCounts
+from ssanova.formula.terms import Factor
 from ssanova.support.arrays import Array
 from ssanova.support.errors import SSANOVAError, listing
+from ssanova.support.frames import needs_memory
 
 SAMPLED_ROWS = 20_000
 _FEW_LEVELS = 30
@@ -59,12 +61,19 @@ class Survey:
         return replace(self, frame=self.frame.take(kept), tickets=self.tickets[kept])
 
 
+def refuse_remembering(factor: Factor, expression: Expression) -> None:
+    """A transform that has learnt from some rows would have learnt otherwise from all."""
+    if expression.remembers:
+        raise needs_memory(f"{factor.label}, which learns from the data,", "Compute it as a column")
+
+
 def _landmarks(reader: Reader, frame: pd.DataFrame) -> Iterator[Array]:
     """The positions of a row for each level, and of each number's extremes, overall and in each group."""
     numbers = [as_numbers(frame[name], name) for name in frame if kind_of(frame[name]) != "label"]
     groupings, subjects = [np.zeros(len(frame), np.intp)], dict[Hashable, Array]()
     for factor, expressions in reader.expressions.items():
         value = expressions[0].evaluate(frame)
+        refuse_remembering(factor, expressions[0])
         for column in as_columns(value).values():
             if len(column) != len(frame):
                 continue  # The reader refuses it when it learns.

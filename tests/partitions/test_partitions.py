@@ -122,6 +122,7 @@ def test_data_that_change_between_passes_are_refused(small, tmp_path):
         ("y ~ s(x, kind='matern')", {}, "matern.* cannot"),
         ("y ~ s(embedding, id=g)", {}, "embedding.* cannot"),
         ("y ~ center(x)", {}, r"center\(x\), which learns"),
+        ("y ~ bs(x, df=4)", {}, "which learns"),
         ("I(y - y.mean()) ~ x", {}, "which learns"),
         ("y ~ I(x.rank())", {}, "depends on the other rows"),
         ("y ~ outside", {}, "outside, which is not in the table"),
@@ -135,7 +136,8 @@ def test_data_that_change_between_passes_are_refused(small, tmp_path):
         ("y ~ nothing", {"missing": "raise"}, "In partition .*Missing values in 'nothing'"),
     ],
 )
-def test_what_cannot_be_fitted_is_refused_by_name(small, formula, options, message):
+def test_what_cannot_be_fitted_is_refused_by_name(small, formula, options, message, monkeypatch):
+    monkeypatch.setattr("ssanova.partitions.survey.SAMPLED_ROWS", 100)
     embedding = ssa.rke(pd.DataFrame(1 - np.eye(3), list("abc"), list("abc")), lam=0.1)
     context = {"K": np.eye(len(small)) / 2, "outside": small["x"].to_numpy(), "embedding": embedding}
     with pytest.raises(ssa.SSANOVAError, match=message):
