@@ -33,7 +33,9 @@ def _add_four(_: Any, target: Any, at: Any, factor: Any, source: Any, start: Any
         for lane in range(4):
             factors = builder.insert_element(factors, arguments[2], ir.IntType(32)(lane))
         product = builder.fmul(factors, builder.load(pointer(3), align=8), flags=["fast"])
-        builder.store(builder.fadd(builder.load(pointer(0), align=8), product, flags=["fast"]), pointer(0), align=8)
+        builder.store(
+            builder.fadd(builder.load(pointer(0), align=8), product, flags=["fast"]), pointer(0), align=8
+        )
 
     return types.void(target, types.intp, types.float64, source, types.intp), generate
 

@@ -25,6 +25,12 @@ def _loops() -> Any:
     return compiled
 
 
+def packed_size(tensors: Sequence[Tensor]) -> int:
+    """About how many sums the packed cross-products hold."""
+    sizes = np.array([tensor.local_size for tensor in tensors])
+    return int(sizes @ (np.cumsum(sizes) - sizes + RUN * _BAND))
+
+
 @dataclass(frozen=True, eq=False)
 class LocalMatrix:
     """Rows with `size` columns, in the form that `compiled` describes."""
@@ -51,12 +57,16 @@ class LocalRows:
 
     def __init__(self, tensors: Sequence[Tensor], length: int) -> None:
         self.tensors = tensors
-        self.chunk_size = int(np.clip(-(-length // core_count()), 4_000, 25_000))
+        # Each chunk has its own sums to clear and add up, so large sums need long chunks.
+        longest = max(25_000, packed_size(tensors) // 25)
+        self.chunk_size = int(np.clip(-(-length // core_count()), 4_000, longest))
         self._local_starts = np.cumsum([0] + [tensor.local_size for tensor in tensors])
         self._starts = np.cumsum([0] + [tensor.size for tensor in tensors])
         pairs = (pair for tensor in tensors for pair in tensor.local_factors)
         # Marginal 0 is the constant.
-        self._numbers: dict[tuple[Hashable, Marginal], int] = {p: k + 1 for k, p in enumerate(dict.fromkeys(pairs))}
+        self._numbers: dict[tuple[Hashable, Marginal], int] = {
+            p: k + 1 for k, p in enumerate(dict.fromkeys(pairs))
+        }
         self.width = 5 * (1 + len(self._numbers))
 
     def builds_like(self, other: object) -> bool:

@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from ssanova.basis.local import RUN, LocalRows
+from ssanova.basis.local import RUN, LocalRows, packed_size
 from ssanova.basis.marginal import Marginal
 from ssanova.basis.tensor import Tensor
 from ssanova.solver.products import gram, quadratic_forms
@@ -14,7 +14,7 @@ from ssanova.solver.sample import Values
 from ssanova.support.arrays import Array
 
 LOCAL_FROM = 8_000  # Fewer rows do not repay loading the compiled loops.
-_MOST_LOCAL_FUNCTIONS = 8_000
+_MOST_LOCAL_FUNCTIONS = 12_000
 
 
 class DenseRows:
@@ -68,10 +68,9 @@ def row_builder(tensors: Sequence[Tensor], length: int, local: bool) -> DenseRow
     dense = DenseRows(tensors)
     if not local or length < LOCAL_FROM or any(m.width > RUN for tensor in tensors for m in tensor.marginals):
         return dense
-    sizes = np.array([tensor.local_size for tensor in tensors], float)
-    if sizes.sum() > _MOST_LOCAL_FUNCTIONS:
+    if sum(tensor.local_size for tensor in tensors) > _MOST_LOCAL_FUNCTIONS:
         return dense
-    sparse, packed = LocalRows(tensors, length), sizes @ (np.cumsum(sizes) - sizes + 30)
+    sparse, packed = LocalRows(tensors, length), packed_size(tensors)
     runs = sum(prod(marginal.width for _, marginal in tensor.local_factors[:-1]) for tensor in tensors)
     # Nanoseconds, roughly: for each row, for each chunk's sums, and for taking them to the design's columns.
     dense_cost = length * (0.03 * dense.width**2 + 6 * dense.width)

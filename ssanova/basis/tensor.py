@@ -47,7 +47,9 @@ class Span:
         self.part = part
         self.copies = 1 if product.grouping is None else len(product.grouping.groups)
         self.ranked = [f for f, m in enumerate(marginals) if part.smooth[f] and not m.complete]
-        spectra = [marginals[f].spectrum if len(self.ranked) == 1 else marginals[f].variances for f in self.ranked]
+        spectra = [
+            marginals[f].spectrum if len(self.ranked) == 1 else marginals[f].variances for f in self.ranked
+        ]
         self.spectrum, positions = _largest_products(spectra, 12 * rank + 64)
         self.rank = min(rank, len(self.spectrum))
         index = dict(zip(self.ranked, positions[:, : self.rank], strict=True))
@@ -148,7 +150,9 @@ class Tensor:
         """The prior variance that no column carries. `prior_scales` holds each subspace's 1/λ."""
         if any(key not in values for key in self.product.keys):
             return 0.0
-        factors = list(zip(self.marginals, [values[key] for key in self.product.keys], self.used, strict=True))
+        factors = list(
+            zip(self.marginals, [values[key] for key in self.product.keys], self.used, strict=True)
+        )
         rests = [marginal.unexplained(column, used) if used else None for marginal, column, used in factors]
         if all(rest is None for rest in rests):
             return 0.0
@@ -168,7 +172,9 @@ class Tensor:
 
         tuned = (part for part in self.product.parts if part.subspace >= 0)
         total = np.zeros(len(factors[0][1]))
-        total[rows] = sum(prior_scales[p.subspace] * (variance(p, whole) - variance(p, carried)) for p in tuned)
+        total[rows] = sum(
+            prior_scales[p.subspace] * (variance(p, whole) - variance(p, carried)) for p in tuned
+        )
         return total
 
 

@@ -1,5 +1,6 @@
 """The whole search: outer parameters around ranks around smoothing parameters."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -19,8 +20,9 @@ from ssanova.solver.families import NegativeBinomial
 from ssanova.solver.layout import MAX_DENSE
 from ssanova.solver.likelihood import Autoregressive
 from ssanova.solver.problem import Problem, Task
+from ssanova.solver.reweighting import Divergence
 from ssanova.solver.system import Equations
-from ssanova.solver.tuning import Divergence, Rules, Tuner
+from ssanova.solver.tuning import Rules, Tuner
 from ssanova.support.arrays import Array
 from ssanova.support.errors import SSANOVAError, warn
 
@@ -49,7 +51,7 @@ class Estimate:
 
 
 class _Aliased(Exception):
-    """The data do not identify the linear parts of these smooth interactions."""
+    """The linear parts of these smooth terms need a penalty, as when the data do not identify them."""
 
     def __init__(self, terms: set[int]) -> None:
         self.terms = terms
@@ -143,6 +145,7 @@ class Estimator:
         parts = tuned_parts(space)
         ranks, fixed = first_ranks(space, task.count), np.full(len(parts), np.nan)
         if self.options.smoothing is not None:
+            self._match_linear_parts(self.options.smoothing, space)
             fixed, columns = read_table(self.options.smoothing, space, self.structure.formula)
             multiplicities = [span.multiplicity for span in Design(space, np.ones_like(ranks)).subspaces]
             ranks = np.maximum(ranks, columns // np.array(multiplicities, int))
@@ -158,6 +161,13 @@ class Estimator:
             design, tuner, residuals = wider, rival, examine_residuals(wider, rival)
         self.latest = tuner
         return design, tuner, residuals.squares
+
+    def _match_linear_parts(self, table: pd.DataFrame, space: Space) -> None:
+        """Penalise the linear parts that a user's table has a row for."""
+        rows, own = Counter(table["term"]), Counter(product.term for product, _ in tuned_parts(space))
+        extra = {t for t, term in enumerate(self.terms) if term.smooth and rows[term.label] > own[t]}
+        if extra - self.remedies.shrunk:
+            raise _Aliased(extra)
 
     def _task(self, settings: Settings) -> Task:
         likelihood = self.task.likelihood
@@ -193,11 +203,7 @@ class Estimator:
                     f"The model needs {len(design.terms):,} columns; the limit is {MAX_DENSE:,}."
                 )
         problem = Problem(design, task, self.advance)
-        if previous is not None:
-            problem.take_over(previous.problem)
-        equations = problem.equations(
-            None if previous is None or task.likelihood.quadratic else previous.predictor
-        )
+        equations = problem.first_equations(None if previous is None else previous.predictor)
         start = np.full(len(design.ranks), np.nan) if previous is None else previous.system.rho.copy()
         if previous is None:
             self._refuse_collinear(design, equations)

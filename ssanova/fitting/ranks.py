@@ -25,15 +25,16 @@ _LOST_KERNEL_VARIANCE = 0.12  # Predictions add back what a kernel's tail held.
 _SQUARED_ERROR = 4e-4
 _SMALLEST_EDF = 4.0  # Smaller subspaces are judged as if they had this much.
 _MOST_SPLINE, _MOST_PRODUCT, _MOST_KERNEL_PRODUCT, _MOST_PER_SUBJECT = 800, 400, 2_000, 64
-_SMALL_FIT, _SMALL_FIT_SLACK = 3_000, 0.7  # Extra columns cost little there.
 _RANK_STEPS = tuple(range(8, 17))
+_LARGE_FIT, _MOST_CROSSED_SPLINE = 30_000, 116
+_NOISE_FREE = 1e-8
 _BAND_LEVEL = 1e-4
 
 
 def first_ranks(space: Space, count: int) -> Array:
     """Ranks that usually suffice for `count` rows."""
     crossed = sum(len(product.keys) > 1 and len(product.parts) > 1 for product in space.products)
-    size = int(np.searchsorted([_SMALL_FIT, 30_000, 300_000], count))
+    size = int(np.searchsorted([3_000, 30_000, 300_000], count))
     main = (20, 16, 24, 32)[size]
     single, double = (3, 4) if crossed > 6 else ((10, 16), (8, 16), (12, 32), (16, 64))[size]
     ranks = {}
@@ -49,7 +50,10 @@ def first_ranks(space: Space, count: int) -> Array:
 def needed_ranks(design: Design, tuner: Tuner, slack: float = 1.0) -> Array:
     """Ranks for the current smoothing parameters. They never fall. `slack` multiplies the errors allowed."""
     ranks = design.ranks.copy()
-    slack *= _SMALL_FIT_SLACK if tuner.problem.task.count < _SMALL_FIT else 1
+    if _noise_free(tuner):
+        return ranks
+    # On few rows, extra columns cost little, and one term's tail is confounded with the other terms.
+    slack *= np.clip(np.sqrt(tuner.problem.task.count / 5_000), 0.45, 1)
     for j, (span, tensor) in enumerate(zip(design.subspaces, design.owners, strict=True)):
         if span.rank == len(span.spectrum):
             continue
@@ -64,6 +68,13 @@ def needed_ranks(design: Design, tuner: Tuner, slack: float = 1.0) -> Array:
         if too_large.any():
             ranks[j] = min(round_up(1.06 * (span.rank + too_large.sum()), _RANK_STEPS), len(span.spectrum))
     return within_limits(design, ranks)
+
+
+def _noise_free(tuner: Tuner) -> bool:
+    """Whether what is left is so small beside the smooth parts that more columns would only chase rounding."""
+    system = tuner.system
+    signal = tuner.equations.norm(system.coefficients * system.prior.penalised)
+    return tuner.reml.has_scale and tuner.reml.scale(system) * tuner.reml.count < _NOISE_FREE * signal
 
 
 def within_limits(design: Design, ranks: Array) -> Array:
@@ -89,7 +100,15 @@ def _largest(span: Span, tensor: Tensor) -> int:
         return _MOST_PER_SUBJECT
     if _kernels(span, tensor):
         return MAX_DENSE if len(span.ranked) == 1 else _MOST_KERNEL_PRODUCT
-    return _MOST_SPLINE if len(span.ranked) == 1 else _MOST_PRODUCT
+    if len(span.ranked) > 1:
+        return _MOST_PRODUCT
+    # A term's subspaces share their knots, and a large fit holds every product of two splines' local functions.
+    splines = [domain for domain in tensor.product.domains if isinstance(domain, Spline)]
+    return (
+        _MOST_CROSSED_SPLINE
+        if len(splines) > 1 and splines[0].data.counts.sum() > _LARGE_FIT
+        else _MOST_SPLINE
+    )
 
 
 class Residuals(NamedTuple):
@@ -120,7 +139,7 @@ def examine_residuals(design: Design, tuner: Tuner) -> Residuals:
 
     squares, noise, *binned = problem.sample.total(sums)
     missed = {}
-    if noise > 0 and squares > 1e3 * floored(0, tuner.system):
+    if noise > 0 and squares > 1e3 * floored(0, tuner.system) and not _noise_free(tuner):
         for tensor, (totals, counts) in zip(mains, binned, strict=True):
             standardised = totals[counts > 0] / np.sqrt(counts[counts > 0] * noise / counts.sum())
             if reach := _last_loud_band(standardised, tensor.used[0]):

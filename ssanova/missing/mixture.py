@@ -92,6 +92,39 @@ class Mixture(Likelihood):
         self.prior = self.reweigh(self.posterior)
         return True
 
+    def observed(self) -> Likelihood:
+        return _Observed(self)
+
+
+class _Observed(Likelihood):
+    """A mixture with its observed information: that of complete data, less the variance of the score.
+
+    It may be indefinite away from the maximum, so it serves for the final standard errors only.
+    """
+
+    def __init__(self, mixture: Mixture) -> None:
+        self.family, self.mixture = mixture.family, mixture
+
+    @property
+    def held_scale(self) -> float | None:
+        return self.mixture.held_scale
+
+    def derivatives(self, chunk: NodeObservations, eta: Array) -> Derivatives:
+        found, segments = self.mixture.derivatives(chunk, eta), Segments(chunk.bounds)
+        _, score, curvature = self.family.derivatives(segments.spread(chunk.response), eta)
+        weights, lost = segments.spread(chunk.weights), (segments.sizes > 1) / (self.held_scale or 1)
+        # A Gaussian weight is a precision. A Bernoulli one counts copies of the subject.
+        lost = lost if self.family.has_scale else lost / chunk.weights
+        own = (
+            self.mixture.posterior[chunk.nodes]
+            * weights
+            * (curvature - segments.spread(lost) * weights * score**2)
+        )
+        mixing = scipy.sparse.vstack(
+            [scipy.sparse.eye_array(len(eta)), segments.matrix(found.gradient)], "csr"
+        )
+        return found._replace(weights=np.append(own, lost), mixing=mixing)
+
 
 class BernoulliMixture(Mixture):
     """A subject is one Bernoulli trial, whose chance is the average over its nodes.
@@ -112,7 +145,9 @@ class BernoulliMixture(Mixture):
         slopes = successes * failing / segments.spread(success * failure)
         units = super().derivatives(chunk, np.log(success / failure))
         gradient = slopes * segments.spread(units.gradient)
-        return units._replace(gradient=gradient, noise=segments.where_complete(gradient), mixing=segments.matrix(slopes))
+        return units._replace(
+            gradient=gradient, noise=segments.where_complete(gradient), mixing=segments.matrix(slopes)
+        )
 
 
 class GaussianMixture(Mixture):
@@ -147,7 +182,11 @@ class GaussianMixture(Mixture):
         covariance = gradient - posterior * segments.spread(segments.sum(gradient))
         level = chunk.weights - segments.sum(covariance * score) / self.scale
         incomplete = segments.sizes > 1
-        weights = np.append(np.maximum(level, _LEAST_INFORMATION * chunk.weights), np.full(incomplete.sum(), 1 / self.scale))
-        mixing = scipy.sparse.vstack([segments.matrix(posterior), segments.matrix(covariance)[incomplete]], "csr")
+        weights = np.append(
+            np.maximum(level, _LEAST_INFORMATION * chunk.weights), np.full(incomplete.sum(), 1 / self.scale)
+        )
+        mixing = scipy.sparse.vstack(
+            [segments.matrix(posterior), segments.matrix(covariance)[incomplete]], "csr"
+        )
         deviance, noise = -2 * self.scale * log_likelihood.sum(), segments.where_complete(gradient)
         return Derivatives(deviance, squares.sum(), gradient, weights, eta, noise, mixing)

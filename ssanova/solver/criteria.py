@@ -19,7 +19,7 @@ from ssanova.support.arrays import Array
 
 _NOISE_FLOOR = 1e-13  # Of z′Wz. Below it, D is rounding error.
 _CROWDED = 0.4  # The share of n past which the dense edf is penalised.
-_CROWDING_PENALTY = 8.0
+_CROWDING_PENALTY, _FEW_ROWS = 8.0, 50
 
 
 class Score(NamedTuple):
@@ -113,7 +113,8 @@ class REML:
         excess = np.clip((edf - _CROWDED * self._freedom(system)) / room, 0, 1 - 1e-9)
         cost = -np.log1p(-excess) - excess
         slope, curvature = excess / (1 - excess) / room, (excess > 0) / ((1 - excess) * room) ** 2
-        return _CROWDING_PENALTY * cost, _CROWDING_PENALTY * slope, _CROWDING_PENALTY * curvature
+        strength = _CROWDING_PENALTY * min(1, (_FEW_ROWS / self.count) ** 2)
+        return strength * cost, strength * slope, strength * curvature
 
 
 @dataclass(frozen=True, eq=False)

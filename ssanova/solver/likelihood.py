@@ -55,6 +55,10 @@ class Likelihood:
         """The log-likelihood of a perfect fit."""
         return float(self.family.saturated(chunk.response, chunk.weights, scale).sum())
 
+    def observed(self) -> "Likelihood | None":
+        """The same likelihood with its exact curvature, if this one's only stands in for that."""
+        return None
+
     def update(self, edf: float) -> bool:
         """Re-estimate its own parameters, given the fit's edf. Returns whether it has any."""
         return False

@@ -1,11 +1,12 @@
 """Means and variances of linear functions of the coefficients."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from ssanova.solver.problem import Problem
 from ssanova.solver.products import quadratic_forms
 from ssanova.solver.system import System
 from ssanova.support.arrays import Array
@@ -56,3 +57,21 @@ class Posterior:
         """The variance of each row's linear function."""
         own = (random_rows @ self.conditional_root).power(2).sum(axis=1)
         return own + quadratic_forms(self.through_dense(rows, random_rows), self.covariance)
+
+
+def exact_inverse(problem: Problem, system: System) -> Array:
+    """The dense part of V from the likelihood's exact curvature, where the search used a stand-in.
+
+    The stand-in is kept with random terms, and where the exact curvature all but vanishes.
+    """
+    observed = problem.task.likelihood.observed()
+    if observed is None or problem.layout is not None:
+        return system.inverse
+    exact = Problem(problem.basis, replace(problem.task, likelihood=observed))
+    try:
+        inverse = System(
+            exact.equations(exact.predictor(system.coefficients)), system.prior, system.rho
+        ).inverse
+    except np.linalg.LinAlgError:
+        return system.inverse
+    return inverse if (inverse.diagonal() < 10 * system.inverse.diagonal()).all() else system.inverse

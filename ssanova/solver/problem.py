@@ -119,13 +119,22 @@ class Problem:
         self.sample = task.sample.split(max(self.builder.chunk_size, len(self.prior.variance) // 2))
         self._cached = task.sample.resident and task.row_count * self.builder.width <= _CACHED_ENTRIES
         self._rows: dict[int, ChunkRows] = {}
-        self._sums: tuple[Any, ...] | None = None
+        self._sums: tuple[Any, ...] | None = None  # Of the last pass.
 
-    def take_over(self, earlier: "Problem") -> None:
-        """Keep what an earlier problem on the same sample has computed, if only the ranks have changed."""
-        if self.builder.builds_like(earlier.builder):
-            self.sample, self._rows, self._sums = earlier.sample, earlier._rows, earlier._sums
-        earlier.release()
+    def first_equations(self, earlier: "Predictor | None") -> Equations:
+        """The expansion to start from. If only the ranks have changed, an earlier fit's last pass serves."""
+        if earlier is None:
+            return self.equations(None)
+        other, sums = earlier.problem, None
+        if self.builder.builds_like(other.builder):
+            self.sample, self._rows = other.sample, other._rows
+            sums = other._sums if other.task.likelihood is self.task.likelihood else None
+        other.release()
+        return (
+            self._assembled(sums)
+            if sums
+            else self.equations(None if self.task.likelihood.quadratic else earlier)
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_rows": {}, "_sums": None, "on_pass": None}
@@ -178,12 +187,15 @@ class Problem:
             weights = derivatives.weights if reweigh is None else reweigh(chunk, derivatives)
             return _cross_products(builder, rows, derivatives, weights, eta - base)
 
-        totals = self._sums or self.sample.total(sums)
-        self._sums = totals if task.likelihood.quadratic else None
+        totals = self.sample.total(sums)
         if self.on_pass is not None:
             self.on_pass()
+        return self._assembled(totals)
+
+    def _assembled(self, totals: tuple[Any, ...]) -> Equations:
+        self._sums = totals if self._plain else None
         deviance, information, total, cross, random_cross, products, *random = totals
-        products, held = builder.reduce_gram(products), task.likelihood.held_scale
+        products, held = self.builder.reduce_gram(products), self.task.likelihood.held_scale
         cross = self.join(cross, random_cross)
         if self.layout is None:
             return Equations(_bordered(products, cross, total), deviance, information, held)
@@ -214,7 +226,9 @@ class Predictor:
         return eta + (chunk.offset + self.problem.task.shift)
 
 
-def _cross_products(builder: RowBuilder, rows: ChunkRows, derivatives: Derivatives, weights: Array, fit: Array) -> tuple[Any, ...]:
+def _cross_products(
+    builder: RowBuilder, rows: ChunkRows, derivatives: Derivatives, weights: Array, fit: Array
+) -> tuple[Any, ...]:
     """A chunk's share of the equations. z = fit + gradient/weights is never formed: weights may be zero."""
     mixing = derivatives.mixing
     curved = weights * fit if mixing is None else (weights * (mixing @ fit)) @ mixing
@@ -222,7 +236,13 @@ def _cross_products(builder: RowBuilder, rows: ChunkRows, derivatives: Derivativ
     total = derivatives.deviance + (derivatives.gradient + score) @ fit
     units = rows.mixed(mixing)
     information = weights.sum() if mixing is None else weights @ mixing.sum(axis=1) ** 2
-    sums = (derivatives.deviance, information, total, *rows.project(score), builder.gram(units.dense, weights))
+    sums = (
+        derivatives.deviance,
+        information,
+        total,
+        *rows.project(score),
+        builder.gram(units.dense, weights),
+    )
     if units.random is None:
         return sums
     weighted = (units.random.T @ scipy.sparse.diags_array(weights)).tocsr()

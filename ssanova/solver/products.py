@@ -9,6 +9,8 @@ from ssanova.support.arrays import Array
 def gram(rows: Array, weights: Array) -> Array:
     """rows′·diag(weights)·rows."""
     lowest = weights.min()
+    if lowest < 0:
+        return (rows.T * weights) @ rows
     # A product of one array with its own transpose takes half the work.
     if lowest == weights.max():
         return lowest * (rows.T @ rows)

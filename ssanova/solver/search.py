@@ -75,7 +75,9 @@ def minimise(
     return Found(score, False)
 
 
-def restarts(system: System, criterion: REML, limits: Range, profiles: list[Profile]) -> list[Array]:
+def restarts(
+    system: System, criterion: REML, limits: Range, profiles: list[Profile], gain: float
+) -> list[Array]:
     """Points that promise a lower criterion than a converged search found, best first.
 
     Newton's method cannot leave the plateau at λ = ∞, nor cross to another minimum.
@@ -86,7 +88,7 @@ def restarts(system: System, criterion: REML, limits: Range, profiles: list[Prof
         allowed = (profile.rho >= limits.lower[j]) & (profile.rho <= limits.upper[j])
         values = criterion.along(profile)
         lowest = np.where(allowed, values, np.inf).argmin()
-        if allowed[lowest] and values[lowest] < values[profile.here] - _WORTH_A_RESTART:
+        if allowed[lowest] and values[lowest] < values[profile.here] - max(gain, _WORTH_A_RESTART):
             gains.append((values[lowest] - values[profile.here], j, profile.rho[lowest]))
     if system.prior.random.any():
         edf = system.prior.ranks - system.traces.shrinkage
@@ -134,7 +136,9 @@ def _positive(hessian: Array, stiffness: Array) -> Array:
 
 def _step(score: Score, hessian: Array, limits: Range) -> Array:
     rho, gradient = score.system.rho, score.gradient
-    blocked = np.where(gradient < 0, rho >= limits.upper - 1, rho <= limits.lower)
+    blocked = np.where(
+        gradient < 0, rho >= np.minimum(limits.upper, limits.vanishing + 10), rho <= limits.lower
+    )
     free = ~blocked & (limits.lower < limits.upper) & (score.system.prior.ranks > 0)
     step = np.zeros(len(rho))
     if not free.any():

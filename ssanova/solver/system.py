@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
+from scipy.sparse import csr_array
 
 from ssanova.solver.layout import Layout
 from ssanova.support.arrays import Array
@@ -37,6 +38,14 @@ class Prior:
     def membership(self) -> Array:
         """A (subspaces, coefficients) indicator."""
         return (self.subspace == np.arange(len(self.random))[:, None]).astype(float)
+
+    def summation(self, count: int) -> Array | csr_array:
+        """`membership` of the first `count` coefficients, in the form that multiplies faster."""
+        return self._sparse_membership if count == len(self.subspace) > 300 else self.membership[:, :count]
+
+    @cached_property
+    def _sparse_membership(self) -> csr_array:
+        return csr_array(self.membership)
 
     @cached_property
     def ranks(self) -> Array:
@@ -66,6 +75,7 @@ class Equations:
     layout: Layout | None = None
     blocks: tuple[Array, ...] = ()
     coupling: Array | None = None
+    about: Array | None = None  # The coefficients at which they expand the likelihood, if in this basis.
 
     def norm(self, step: Array) -> float:
         """step′·G·step: how far a change of the coefficients moves the fit."""
@@ -188,13 +198,16 @@ class System:
     @cached_property
     def movement(self) -> Array:
         """Minus the derivative of the solution in each ρ, as columns."""
-        return self.solve(self.prior.membership.T * self.solution[:, None])
+        if self.block_roots:
+            return self.solve(self.prior.membership.T * self.solution[:, None])
+        return (self.prior.summation(self.dense_count) @ (self.inverse * self.solution[:, None])).T
 
     @cached_property
     def traces(self) -> Traces:
         membership = self.prior.membership
         dense = membership[:, : self.dense_count]
-        overlap = dense @ self.inverse**2 @ dense.T
+        sums = self.prior.summation(self.dense_count)
+        overlap = sums @ (sums @ self.inverse**2).T
         if self.block_roots:
             overlap += self._block_overlap(dense, membership[:, self.dense_count :])
         pull = (membership * self.solution) @ self.movement

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
+from threading import Lock
+from typing import Any, TypeVar
 
 import scipy.linalg  # noqa: F401  (Its BLAS must be loaded before the controller looks for pools.)
 from threadpoolctl import ThreadpoolController
@@ -28,11 +29,28 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+class _Holders:
+    """The limit is global, so it lasts from the first thread's entry to the last one's exit."""
+
+    lock = Lock()
+    count = 0
+    limit: Any = None
+
+
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """Hold BLAS to one thread. Also a decorator."""
-    with _blas().limit(limits=1):
+    with _Holders.lock:
+        if _Holders.count == 0:
+            _Holders.limit = _blas().limit(limits=1)
+        _Holders.count += 1
+    try:
         yield
+    finally:
+        with _Holders.lock:
+            _Holders.count -= 1
+            if _Holders.count == 0:
+                _Holders.limit.restore_original_limits()
 
 
 def parallel_map(function: Callable[[Piece], Result], pieces: Iterable[Piece]) -> Iterator[Result]:
