@@ -179,9 +179,10 @@ def _kernel_root(matrix: Array, polynomials: Array | None) -> Array:
     if polynomials is not None:
         allowed = qr(polynomials.T)[0][:, len(polynomials) :]
         return allowed @ _kernel_root(allowed.T @ matrix @ allowed, None)
-    if not matrix.any():
+    largest = matrix.diagonal().max(initial=0)
+    if largest == 0:
         return np.zeros((len(matrix), 0))
-    factor, pivots, rank, _ = dpstrf(matrix, tol=1e-11 * matrix.diagonal().max())
+    factor, pivots, rank, _ = dpstrf(matrix, tol=1e-11 * largest)
     root = np.zeros((len(matrix), rank))
     root[pivots[:rank] - 1] = dtrtri(np.triu(factor[:rank, :rank]))[0]
     return root

@@ -12,8 +12,12 @@ from ssanova.inference.bands import pointwise_critical
 from ssanova.inference.fitted import Fitted
 from ssanova.inference.significance import subspaces_of
 from ssanova.solver.averaging import rho_deviation
+from ssanova.solver.likelihood import Likelihood
+from ssanova.solver.propagation import Propagation
 from ssanova.solver.system import System
 from ssanova.support.arrays import Array
+
+_LEAST_FREEDOM = 0.1  # With less, the lower quantiles of χ² round to zero.
 
 
 def variance_table(fitted: Fitted, alpha: float) -> pd.DataFrame:
@@ -21,17 +25,26 @@ def variance_table(fitted: Fitted, alpha: float) -> pd.DataFrame:
     critical, rows, typical = pointwise_critical(alpha), {}, []
     # λ is relative to the scale that tuned it, which for gamma data is the deviance's and not Pearson's.
     scale = fitted.estimate.tuner.reml.scale(fitted.system) if fitted.family.name == "gamma" else fitted.scale
+    tuner: Any = Propagation(fitted.by_reml) if is_propagated(fitted) else fitted.by_reml
+    rho = tuner.system.rho if is_propagated(fitted) else fitted.system.rho
     for position, term in enumerate(fitted.formula.terms):
         if term.random:
             own = subspaces_of(fitted, position)
-            typical.append(scale * _relative_variance(fitted, own, fitted.system.rho))
-            lower, upper = _profile_interval(fitted, own, critical)
+            typical.append(scale * _relative_variance(fitted, own, rho))
+            lower, upper = _profile_interval(fitted, tuner, own, critical)
             estimates = np.array([typical[-1], min(lower, typical[-1]), max(upper, typical[-1])])
             rows[term.label] = estimates / _squared_unit(fitted, own)
     rows["residual"] = _residual(fitted, alpha)
     typical.append(rows["residual"][0] / (fitted.dataset.mean_weight if fitted.family.has_scale else 1))
     table = pd.DataFrame(rows, ["variance", "lower", "upper"]).T.rename_axis("term")
     return table.assign(share=np.array(typical) / sum(typical))
+
+
+def is_propagated(fitted: Fitted) -> bool:
+    """Whether the variances come from expectation propagation: for `ped` on complete Bernoulli rows."""
+    plain = type(fitted.estimate.tuner.problem.task.likelihood) is Likelihood
+    has_ped = any(factor.call == "ped" for factor in fitted.formula.factors)
+    return plain and has_ped and fitted.family.link_name == "logit" and fitted.options.smoothing is None
 
 
 def _relative_variance(fitted: Fitted, own: Array, rho: Array) -> float:
@@ -49,11 +62,10 @@ def _squared_unit(fitted: Fitted, own: Array) -> float:
     return 1.0
 
 
-def _profile_interval(fitted: Fitted, own: Array, critical: float) -> tuple[float, float]:
+def _profile_interval(fitted: Fitted, tuner: Any, own: Array, critical: float) -> tuple[float, float]:
     """Scale all of a term's variances together until REML has risen by critical²."""
     from scipy.optimize import brentq
 
-    tuner = fitted.by_reml
     best, limits = tuner.reml.value(tuner.system), tuner.limits
 
     @cache
@@ -66,7 +78,7 @@ def _profile_interval(fitted: Fitted, own: Array, critical: float) -> tuple[floa
     step = critical * min(*(rho_deviation(tuner, j) for j in np.flatnonzero(own).tolist()), 1)
     furthest = (
         (limits.upper - tuner.system.rho)[own].max(),
-        (tuner.system.rho - limits.saturated)[own].min() + 8,
+        (tuner.system.rho - np.maximum(limits.saturated - 8, limits.lower))[own].min(),
     )
 
     def variance(system: System) -> float:
@@ -106,6 +118,6 @@ def _residual(fitted: Fitted, alpha: float) -> Array:
     score, freedom = tuner.reml(tuner.system), _freedom(fitted)
     slope = tuner.system.traces.penalty / (freedom * tuner.reml.scale(tuner.system))
     inflation = slope @ np.linalg.pinv(score.hessian + 1e-6 * np.eye(len(slope)), hermitian=True) @ slope
-    freedom = 1 / (1 / freedom + max(inflation, 0))
+    freedom = max(1 / (1 / freedom + max(float(inflation), 0.0)), _LEAST_FREEDOM)
     scales = fitted.scale * np.append(1, freedom / chdtri(freedom, [alpha / 2, 1 - alpha / 2]))
     return polygamma(1, 1 / scales) if family.name == "gamma" else scales
