@@ -80,5 +80,9 @@ def _minimum(value: Callable[[float], float], grid: Array, tolerance: float) -> 
     bounds = grid[max(position - 1, 0)], grid[min(position + 1, len(grid) - 1)]
     if max(map(value, bounds)) < value(grid[position]) + 0.02:
         return float(grid[position])
+    if position in (0, len(grid) - 1):
+        inward = grid[position] + 2 * tolerance * (1 if position == 0 else -1)
+        if value(inward) >= value(grid[position]):
+            return float(grid[position])
     refined = minimize_scalar(value, bounds=bounds, method="bounded", options={"xatol": tolerance}).x
     return float(min(refined, grid[position], key=value))

@@ -1,21 +1,27 @@
 """What a summary says. It loads statsmodels, so import this on first use."""
 
 from collections.abc import Callable, Iterator, Mapping
-from itertools import zip_longest
+from itertools import combinations, zip_longest
 from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
 from ssanova.dependence import DcorTable
+from ssanova.formula.coders import NumberCoder
 from ssanova.formula.columns import kind_of
+from ssanova.formula.reader import complete_rows
 from ssanova.inference.fitted import Fitted
+from ssanova.inference.variances import is_propagated
+from ssanova.report.marks import thinned
 from ssanova.report.tables import Report, Table
 from ssanova.report.text import number, percent, pvalue
 from ssanova.support.errors import listing
 
 _MOST_PATTERNS = 10
 _COLLINEAR = 5.0
+_CORRELATED = 0.95
+_FEWEST_FOR_CORRELATIONS, _ROWS_FOR_CORRELATIONS = 10, 5_000
 
 
 class Results(Protocol):
@@ -64,7 +70,7 @@ def summarise(fitted: Fitted, results: Results, alpha: float, dcor: DcorTable | 
     if fitted.formula.terms:
         anova = results.anova(alpha)
         tables.append(_anova_table(anova, fitted.effect_name))
-        notes += _anova_notes(anova, alpha)
+        notes += [*_anova_notes(anova, alpha), *_correlation_notes(fitted)]
     if any(term.random for term in fitted.formula.terms):
         variances = results.variance_components(alpha)
         tables.append(_variance_table(variances, alpha))
@@ -177,7 +183,25 @@ def _anova_notes(anova: pd.DataFrame, alpha: float) -> Iterator[str]:
         "averages +/- half_width."
     )
     if len(collinear := anova.index[(anova["kappa"] > _COLLINEAR) & (anova["edf"] > 0.5)]):
-        yield f"Hard to tell from the other terms (kappa above {_COLLINEAR:g}): {', '.join(collinear)}."
+        yield f"The data hardly tell these terms from the others (high kappa): {', '.join(collinear)}."
+
+
+def _correlation_notes(fitted: Fitted) -> Iterator[str]:
+    """Kappa sees only the fitted shapes, which can be unrelated although their variables nearly coincide."""
+    reader, frame = fitted.reader, fitted.dataset.frame
+    numeric = [f for f in fitted.formula.factors if isinstance(reader.coders[f], NumberCoder)]
+    rows = frame.iloc[thinned(len(frame), _ROWS_FOR_CORRELATIONS)]
+    rows = rows[complete_rows(rows, reader.columns(numeric))]
+    if len(numeric) < 2 or len(rows) < _FEWEST_FOR_CORRELATIONS:
+        return
+    values = {factor: value for factor, value in reader.values(rows, numeric).items() if value.ndim == 1}
+    correlations = pd.DataFrame(dict(enumerate(values.values()))).corr("spearman").to_numpy()
+    for (i, first), (j, second) in combinations(enumerate(values), 2):
+        if (first.smooth or second.smooth) and abs(correlations[i, j]) > _CORRELATED:
+            yield (
+                f"The data hardly tell these terms apart: {first.label} and {second.label}, whose variables "
+                f"have rank correlation {correlations[i, j]:.2f}. Trust their sum more than either."
+            )
 
 
 def _variance_table(variances: pd.DataFrame, alpha: float) -> Table:
@@ -195,6 +219,16 @@ def _variance_notes(fitted: Fitted, variances: pd.DataFrame) -> Iterator[str]:
             )
             share = variances.loc[factor.label, "share"]
             yield f"{name}, given the covariates: {share:.3f}, the share of {factor.label}."
+            if is_propagated(fitted):
+                yield (
+                    "This variance comes from expectation propagation. The fitted effects use Laplace's "
+                    "approximation, which shrinks the family effects more."
+                )
+            elif fitted.family.name == "bernoulli":
+                yield (
+                    "With one binary response for each person, the Laplace approximation understates this "
+                    "variance severely. Read it as a lower bound, and do not rely on its interval."
+                )
     if fitted.family.link_name == "logit":
         yield "Variances are on the latent (logit) scale, where the residual variance is pi^2/3."
     elif fitted.family.link_name == "log":

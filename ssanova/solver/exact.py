@@ -23,6 +23,7 @@ from ssanova.solver.system import System
 from ssanova.support.arrays import Array
 
 _NUDGE = 1e-5
+_LEAST_COVARIATION = 0.7  # As a share of what REML's scale leads one to expect.
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +63,7 @@ class Expansion:
 
 def laplace(at: Expansion, criterion: REML) -> Score:
     """The Laplace approximation to the marginal likelihood."""
-    leverages = _leverages(at.problem, at.system)
+    leverages = leverage_function(at.problem, at.system)
     sums = at.total(
         lambda chunk, rows, found: rows.project(at.curvature_slope(chunk, found) * leverages(rows))
     )
@@ -72,10 +73,10 @@ def laplace(at: Expansion, criterion: REML) -> Score:
 def gacv(at: Expansion, criterion: REML, alpha: float, scale: float) -> Score:
     """Generalised approximate cross-validation, in units of `scale`."""
     problem, system, family = at.problem, at.system, at.problem.task.likelihood.family
-    leverages = _leverages(problem, system)
+    leverages = leverage_function(problem, system)
 
     def ingredients(chunk: Any, rows: ChunkRows, found: Derivatives) -> tuple[float, float, float]:
-        replicates = family.replicates(chunk.weights)
+        replicates = family.replicates(chunk.response, chunk.weights)
         covariation = family.covariation(chunk.response, found.eta, chunk.weights)
         return replicates.sum(), replicates @ leverages(rows), covariation.sum()
 
@@ -85,13 +86,19 @@ def gacv(at: Expansion, criterion: REML, alpha: float, scale: float) -> Score:
         raise np.linalg.LinAlgError("Past its pole, GACV would choose interpolation.")
     per_leverage = 2 * alpha * covariation / room
     per_edf, per_covariation = per_leverage * leverage / room, 2 * alpha * leverage / room
+    least = 2 * alpha * _LEAST_COVARIATION * scale * system.equations.information / count
+    if family.name == "gamma" and per_leverage < least:
+        # C vanishes with the residuals, which would make interpolation the best fit of all.
+        per_leverage, per_edf, per_covariation = least, 0.0, 0.0
     nudge = _NUDGE / scale
 
     def nudged_weights(chunk: Any, found: Derivatives) -> Array:
-        return found.weights * (1 + nudge * per_edf) + nudge * per_leverage * family.replicates(chunk.weights)
+        return found.weights * (1 + nudge * per_edf) + nudge * per_leverage * family.replicates(
+            chunk.response, chunk.weights
+        )
 
     nudged = System(problem.equations(at.predictor, nudged_weights), system.prior, system.rho)
-    nudged_leverages = _leverages(problem, nudged)
+    nudged_leverages = leverage_function(problem, nudged)
 
     def gradient_in_eta(chunk: Any, rows: ChunkRows, found: Derivatives) -> tuple[Array, Array]:
         before = leverages(rows)
@@ -106,7 +113,8 @@ def gacv(at: Expansion, criterion: REML, alpha: float, scale: float) -> Score:
     return at.through_fit(score, *at.total(gradient_in_eta))
 
 
-def _leverages(problem: Problem, system: System) -> Callable[[ChunkRows], Array]:
+def leverage_function(problem: Problem, system: System) -> Callable[[ChunkRows], Array]:
+    """The posterior variance of the linear predictor at some rows, at unit scale."""
     posterior = Posterior.of(system)
     if problem.layout is not None:
         return lambda rows: posterior.variances(rows.dense, rows.random)

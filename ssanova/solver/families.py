@@ -14,6 +14,7 @@ from scipy.special import expit, gammaln, logit, xlogy
 from ssanova.support.arrays import Array
 
 _LARGEST_EXPONENT = 300.0
+_TRIALS_PER_EVENT = 1e6  # Counts are the binomial's limit, where GACV's N/(N − edf) is 1.
 
 
 class Family(ABC):
@@ -61,7 +62,7 @@ class Family(ABC):
         natural_slope = self.mean_slope(eta) / self.variance(eta)
         return weights**2 * y * natural_slope * self.derivatives(y, eta)[1]
 
-    def replicates(self, weights: Array) -> Array:
+    def replicates(self, y: Array, weights: Array) -> Array:
         """How many observations each row stands for when one is left out."""
         return np.ones_like(weights)
 
@@ -135,7 +136,7 @@ class Bernoulli(Family):
     def covariation(self, y: Array, eta: Array, weights: Array) -> Array:
         return weights * y * expit(-eta)
 
-    def replicates(self, weights: Array) -> Array:
+    def replicates(self, y: Array, weights: Array) -> Array:
         return weights
 
 
@@ -188,6 +189,13 @@ class Poisson(_LogLinked):
 
     def saturated(self, y: Array, weights: Array, scale: float) -> Array:
         return weights * (xlogy(y, y) - y - gammaln(y + 1))
+
+    def covariation(self, y: Array, eta: Array, weights: Array) -> Array:
+        return weights * y
+
+    def replicates(self, y: Array, weights: Array) -> Array:
+        """Events are left out, not rows: an average over rows oversmooths where the means differ widely."""
+        return weights * y * _TRIALS_PER_EVENT
 
 
 @dataclass(frozen=True)
