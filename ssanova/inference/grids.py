@@ -37,9 +37,10 @@ def is_discrete(fitted: Fitted, name: str) -> bool:
     if kind_of(column) == "label" or any(isinstance(coder, ObjectCoder) for coder in coders):
         return True
     factors = [coder for coder in coders if isinstance(coder, LevelCoder)]
-    if any(coder.expression.is_column for coder in factors):
+    distinct = column.nunique()
+    if any(len(coder.levels) >= distinct for coder in factors):  # Each value is a level.
         return True
-    return kind_of(column) == "number" and column.nunique() <= (_FEW_LEVELS if factors else 2)
+    return kind_of(column) == "number" and distinct <= (_FEW_LEVELS if factors else 2)
 
 
 def curve_points(fitted: Fitted, name: str) -> int:

@@ -132,7 +132,7 @@ class _Panel:
             handles.append(
                 marks.draw_points(self.panel, places[rows][own] + shift, estimates[own], shade, joined)
             )
-        labels = [wrapped(label, 18) for label in row_labels(levels)]
+        labels = [wrapped(label, 18, 2) for label in row_labels(levels)]
         dataset = self.term.fitted.dataset
         if len(levels) <= 4 and len(dataset.frame) == dataset.counts.used:
             labels = [f"{label}\nn = {n:,}" for label, n in zip(labels, np.bincount(places), strict=True)]
@@ -150,7 +150,7 @@ class _Panel:
         if len(shown) <= _MOST_NAMED:
             marks.draw_points(panel, ranks, estimates, colour(0))
             marks.label_levels(
-                panel, [wrapped(label, 28) for label in row_labels(shown.iloc[estimates.index])]
+                panel, [wrapped(label, 28, 2) for label in row_labels(shown.iloc[estimates.index])]
             )
             panel.set_xlabel(wrapped(name))
             return ""

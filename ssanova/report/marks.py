@@ -90,7 +90,7 @@ def add_legend(
     panel: Axes, handles: Sequence[Any], labels: Sequence[str], title: str, beside: bool = False
 ) -> None:
     """A legend in room made for it at the top of the panel, or `beside` all of the figure's panels."""
-    labels = [wrapped(label, 24) for label in labels]
+    labels = [wrapped(label, 24, 2) for label in labels]
     look: dict[str, Any] = {"title": wrapped(title), "fontsize": 8.5, "title_fontsize": 8.5, "frameon": False}
     look |= {"handlelength": 1.4, "handletextpad": 0.5, "columnspacing": 1.2}
     if beside:

@@ -151,7 +151,7 @@ class _Layout:
             x = self.scale.place(self.values["x"])
             panel.set_xlim(*((x.min(), x.max()) if np.ptp(x) else self.scale.limits))
             return
-        marks.label_levels(panel, [wrapped(value_text(value), 18) for value in self.values["x"]])
+        marks.label_levels(panel, [wrapped(value_text(value), 18, 2) for value in self.values["x"]])
         panel.set_xlabel(wrapped(self.names["x"]))
 
     def small_print(self, alpha: float, single: bool) -> str:

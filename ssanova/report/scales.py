@@ -105,3 +105,5 @@ class Scale:
             locator = dates.AutoDateLocator(zone, minticks=3, maxticks=8)
             axis.set_major_locator(locator)
             axis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))
+        elif isinstance(axis.get_major_formatter(), ticker.ScalarFormatter):
+            axis.get_major_formatter().set_powerlimits((-4, 5))

@@ -73,6 +73,8 @@ def draw_surfaces(panel: Axes, term: TermVariables, alpha: float) -> str:
         for inset, piece, surface in zip(insets, slices, maps, strict=True):
             filled = _draw_map(inset, across, up, surface, levels)
             inset.set(xlabel="", ylabel="")
+            if not across.log and across.kind != "date":
+                inset.locator_params("x", nbins=3)
             own = ", ".join(label for label in piece.labels if label not in shared)
             inset.set_title(wrapped(own, 28), fontsize=7, pad=2)
         note += f"; {len(slices)} of {total:,} slices" * (total > len(slices))

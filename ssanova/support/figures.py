@@ -27,9 +27,10 @@ def literal(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
-def wrapped(text: object, width: int = 44) -> str:
+def wrapped(text: object, width: int = 44, lines: int = 4) -> str:
     """A user's text, literal and in lines that fit a panel."""
-    return literal(textwrap.fill(str(text), width, max_lines=4, placeholder="…", break_on_hyphens=False))
+    pieces = textwrap.wrap(str(text), width, break_on_hyphens=False)
+    return literal("\n".join(pieces[:lines]) + "…" * (len(pieces) > lines))
 
 
 def panels(

@@ -89,6 +89,7 @@ def test_dcor_takes_groups_or_a_finished_table(families):
         ("y ~ s(x)", {"ar1": ("site", "day")}, ["AR(1) correlation", "'day' within each 'site'", "one day"]),
         ("item ~ s(x)", {"family": "negative_binomial"}, ["Dispersion", "ANOVA of log mean item"]),
         ("y ~ s(x, kind='matern', nu=2.5, length=0.3)", {}, ["Matérn kernels", "2.5 0.3000"]),
+        ("y ~ s(x) + s(I(x + u / 9))", {}, ["hardly tell these terms apart: s(x) and"]),
         ("y ~ 1", {}, ["Intercept"]),
     ],
 )

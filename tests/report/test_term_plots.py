@@ -58,6 +58,10 @@ def test_levels_are_drawn_over_their_own_labels():
     assert panel_of(fit, "grade").get_xticklabels()[0].get_text().startswith("poor")
 
 
+def test_many_numbered_levels_are_not_taken_for_a_continuum():
+    assert len(curves(panel_of(ssa.fit("y ~ C(subject)", table()), "C(subject)"))[0]) == 40
+
+
 def test_varying_coefficient_and_random_slopes_are_per_unit():
     def slope(fit, term, new):
         return fit.predict(new.assign(z=1.0), term) - fit.predict(new.assign(z=0.0), term)
