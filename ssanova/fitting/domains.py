@@ -27,6 +27,7 @@ from ssanova.support.errors import SSANOVAError, check_choice, listing
 from ssanova.support.threads import parallel_map
 
 ORDERS = (0.5, 1.5, 2.5)
+_LONGEST = 1e4  # Past this many typical distances, a Matérn kernel varies only by rounding.
 _OPTIONS = {
     "cubic": ("period",),
     "linear": ("period",),
@@ -94,6 +95,12 @@ class Domains:
         self._fixed: dict[tuple[Factor, bool], Domain] = {}
         for factor in self.kinds:
             self._refuse_constant(factor)
+            length = self.options[factor].get("length")
+            if length and length > _LONGEST * (typical := self.typical_distance(factor)):
+                raise SSANOVAError(
+                    f"length= in {factor.label} makes the kernel constant, as the data's distances are "
+                    f"about {typical:.3g}."
+                )
 
     def _checked_options(self, factor: Factor) -> dict[str, float]:
         options = {name: value for name, value in self.reader.options[factor].items() if name != "kind"}
@@ -113,12 +120,28 @@ class Domains:
             raise SSANOVAError(
                 f"{factor.label} has the one level {listing(coder.levels)}, so it has no effect."
             )
+        if isinstance(coder, ObjectCoder) and factor.smooth and self._all_alike(factor, coder):
+            raise SSANOVAError(f"{factor.label} cannot tell the data's objects apart, so it has no effect.")
         if isinstance(coder, NumberCoder) and factor.smooth:
+            period = self.options[factor].get("period")
             for name, data in zip(coder.names, self.distributions[factor], strict=True):
+                if period and np.diff(data.edges, append=data.edges[0] + period).max() > period * (1 - 1e-6):
+                    raise SSANOVAError(
+                        f"{name!r} is at one point of the cycle in every row, so {factor.label} is "
+                        "undefined. Check the period's unit."
+                    )
                 if len(data.edges) == 1:
                     raise SSANOVAError(
                         f"{name!r} is {data.edges[0]:g} in every row, so {factor.label} is undefined."
                     )
+
+    def _all_alike(self, factor: Factor, coder: ObjectCoder) -> bool:
+        points = self.points(factor).points
+        if isinstance(coder, EmbeddingCoder):
+            return len(points) == 1
+        objects = points[:, 0]
+        own, with_first = coder.source[objects, objects], coder.source[objects[0], objects]
+        return bool((own + own[0] - 2 * with_first <= 1e-10 * own.max()).all())
 
     def values(self, factor: Factor) -> Array:
         return np.concatenate(self._sample.each(lambda rows: rows.values[factor]))

@@ -109,13 +109,11 @@ class LevelCoder(Coder):
         except (ValueError, TypeError, IndexError) as error:
             raise SSANOVAError(f"Cannot apply the contrasts of {label}: {error}") from None
         spanned = matrix if full else np.column_stack([np.ones(len(matrix)), matrix])
-        is_custom = isinstance(contrasts, CustomContrasts)
-        if spanned.shape != (len(levels),) * 2 or (
-            is_custom and np.linalg.matrix_rank(spanned) < len(levels)
-        ):
+        rank = np.linalg.matrix_rank(spanned) if isinstance(contrasts, CustomContrasts) else len(levels)
+        if spanned.shape != (len(levels),) * 2 or rank < len(levels):
             raise SSANOVAError(
-                f"The contrasts of {label} need {len(levels)} rows and {len(levels) - (not full)} independent "
-                "columns."
+                f"The contrasts of {label} need {len(levels)} rows and {len(levels) - (not full)} "
+                "independent columns."
             )
         template = contrasts.get_factor_format(levels, reduced_rank=not full)
         return [template.format(name=label, field=field) for field in fields], matrix

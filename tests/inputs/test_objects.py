@@ -123,6 +123,7 @@ def test_unknown_and_absent_ids_are_refused(term):
             "semi",
         ),
         ("kernel", PHI + np.triu(np.full(PHI.shape, 0.01), 1), "symmetric"),
+        ("kernel", 0 * PHI + 1, "cannot tell the data's objects apart"),
         ("kernel", SQUARED, "semi-definite"),
         ("kernel", PHI.mask(PHI == 0), "NaN|nan"),
         ("kernel", PHI.iloc[:, 1:], "square"),
