@@ -61,7 +61,8 @@ def scaling():
         setup = f"import pandas as pd; data = pd.concat({pieces}, ignore_index=True)"
         yield _with_memory(f"fit: interaction, {n * 48e-9:.2f} GB of data", n, setup, _CROSSED)
     for n in (2_400, 28_000):
-        setup = f"data, pedigree = ssa.datasets.mortality({n}); kinship = ssa.Kinship.from_pedigree(pedigree, 'person', 'father', 'mother')"
+        setup = f"data, pedigree = ssa.datasets.mortality({n})\n"
+        setup += "kinship = ssa.Kinship.from_pedigree(pedigree, 'person', 'father', 'mother')"
         formula = "deathage ~ s(baseage)*s(edu) + s(bmi) + smoke + ped(kinship)"
         yield _with_memory("fit: mortality with ped", n, setup, formula, repeats=4)
     for subjects in (500, 5_000):

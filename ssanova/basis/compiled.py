@@ -20,7 +20,7 @@ _inlined = njit(inline="always", fastmath=True)
 
 @intrinsic
 def _add_four(_: Any, target: Any, at: Any, factor: Any, source: Any, start: Any) -> Any:
-    """target[at:at + 4] += factor·source[start:start + 4] as one vector instruction, which numba does not find."""
+    """target[at:at + 4] += factor·source[start:start + 4], vectorised by hand as numba will not."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         vector = ir.VectorType(ir.DoubleType(), 4)
@@ -128,7 +128,7 @@ def packed_gram(
 
 @_compiled
 def _in_cell_order(first: Array) -> Array:
-    """The rows, counting-sorted on the last two marginals, which keeps the largest block's sums in the cache."""
+    """The rows, counting-sorted on the last two marginals to keep the largest block in the cache."""
     keys = (first[:, -1] & 63) * 64 + (first[:, max(first.shape[1] - 2, 0)] & 63)
     ends, order = np.zeros(4097, np.intp), np.empty(len(first), np.uintp)
     for key in keys:

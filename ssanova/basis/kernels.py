@@ -59,7 +59,7 @@ class ThinPlate(Kernel):
 
 
 class Spherical(Kernel):
-    """Wahba's (1981) closed-form spline of order two, on latitudes and longitudes in degrees."""
+    """Wahba's closed-form spline of order two, on latitudes and longitudes in degrees."""
 
     def __call__(self, first: Array, second: Array) -> Array:
         half_chord = np.maximum(distances(_unit_vectors(first), _unit_vectors(second)) / 2, 1e-100)

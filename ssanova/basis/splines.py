@@ -18,7 +18,7 @@ _MARGIN = 0.05  # How far the uniform measure reaches past the data.
 _KNOTS_PER_FUNCTION = {1: 4.0, 3: 1.1}
 # The fewest intervals below so many rows, alone and in a product. They spare most fits a change of knots.
 _ROW_COUNTS, _FEWEST_INTERVALS = (8_000, 30_000, 300_000), ((32, 32), (64, 24), (96, 32), (128, 48))
-# In widths of the central 98% of the data. A product with one far value is ruled by it, so its fence is nearer.
+# In widths of the central 98% of the data. One far value rules a product, so its fence is nearer.
 _FENCE, _CROSSED_FENCE = 100, 3
 
 
@@ -35,6 +35,8 @@ class Axis:
         self.ends = np.array([lowest, highest])
         start, stop = self._compressed(self.ends)
         margin = _MARGIN * (stop - start) if uniform else 0.0
+        self.start: float
+        self.length: float
         self.start, self.length = (
             (start - margin, stop - start + 2 * margin) if period is None else (0.0, period)
         )

@@ -28,7 +28,7 @@ class Part:
 
 @dataclass(frozen=True, eq=False)
 class Product:
-    """Crossed factors that belong to one term, or to the constant (-1). A random term repeats for each holder."""
+    """Crossed factors of one term, or of the constant (-1). A random term repeats for each holder."""
 
     term: int
     keys: tuple[Hashable, ...]
@@ -60,7 +60,7 @@ class Span:
         }
         self.multiplicity = prod(whole.values())
         self.spectrum = self.spectrum * prod(marginals[f].variances[0] for f in whole if part.smooth[f])
-        self.index = np.empty((len(marginals), self.rank, self.multiplicity), np.intp)
+        self.index: Array = np.empty((len(marginals), self.rank, self.multiplicity), np.intp)
         for f, combinations in zip(whole, np.indices(list(whole.values())), strict=True):
             self.index[f] = combinations.ravel()
         for f, chosen in index.items():
@@ -157,7 +157,7 @@ class Tensor:
         if all(rest is None for rest in rests):
             return 0.0
         rows = np.flatnonzero(sum(rest for rest in rests if rest is not None))
-        free, carried, whole = [], [], []
+        free, carried, whole = list[Any](), list[Any](), list[Any]()
         for (marginal, column, used), rest in zip(factors, rests, strict=True):
             # What a lone factor's columns carry cancels out.
             squares = marginal.features(column[rows], used) ** 2 if len(factors) > 1 and len(rows) else None

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ssanova.formula.expressions import callers_variables
-from ssanova.formula.reader import Reader, complete_rows, is_missing, weights_of
+from ssanova.formula.reader import WEIGHTS, Reader, complete_rows, is_missing, weights_of
 from ssanova.formula.response import find_family
 from ssanova.formula.rows import RowCounts, model_frame, series_columns, time_order, usable_rows
 from ssanova.missing.expansion import Covariates
@@ -93,6 +93,11 @@ class Dataset:
     series: tuple[str, ...] = ()
     time_step: float = 1.0
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle leaves out the user's other columns, which may be large or private."""
+        table, used = self.source
+        return {**vars(self), "source": (table[[name for name in table if name in self.frame]], used)}
+
     def require_all_rows(self, what: str) -> None:
         """Refuse something that representative rows cannot stand in for."""
         if not self.sample.resident:
@@ -115,6 +120,12 @@ class Dataset:
         )
         average = float(total / weight)
         self.reader.response.check_average(average)
+        unweighted = family.name == "binomial" and WEIGHTS not in self.frame
+        if unweighted and any(sample.each(lambda rows: (rows.response % 1).any())):
+            raise SSANOVAError(
+                f"The binomial response {self.reader.response.name!r} holds proportions, so weights= must give "
+                "the number of trials behind each."
+            )
         shift = float(family.link(np.array(average))) - offset / row_count
         return Task(sample, likelihood, self.counts.used, row_count, average, shift), covariates
 

@@ -91,13 +91,13 @@ class Estimator:
                 self.remedies = replace(self.remedies, separate=True)
             except np.linalg.LinAlgError as error:
                 raise SSANOVAError(
-                    f"The data cannot support this model. {error} Check the response and the weights for extreme "
-                    "values, or use fewer terms."
+                    f"The data cannot support this model. {error} Check the response and weights for "
+                    "extreme values, or use fewer terms."
                 ) from None
         if separated:
             warn(
-                f"Separation: {', '.join(separated)} predicts some responses perfectly, so the likelihood has no "
-                "maximum. A weak prior keeps the estimates finite; their size is not to be trusted."
+                f"Separation: {', '.join(separated)} predicts some responses perfectly, so the likelihood "
+                "has no maximum. A weak prior keeps the estimates finite; do not trust their size."
             )
         if not tuner.converged:
             warn("The fit did not converge. Simplify the model, or check the data for extreme values.")

@@ -71,7 +71,7 @@ def needed_ranks(design: Design, tuner: Tuner, slack: float = 1.0) -> Array:
 
 
 def _noise_free(tuner: Tuner) -> bool:
-    """Whether what is left is so small beside the smooth parts that more columns would only chase rounding."""
+    """Whether so little is left, beside the smooth parts, that more columns would chase rounding."""
     system = tuner.system
     signal = tuner.equations.norm(system.coefficients * system.prior.penalised)
     return tuner.reml.has_scale and tuner.reml.scale(system) * tuner.reml.count < _NOISE_FREE * signal
@@ -102,7 +102,7 @@ def _largest(span: Span, tensor: Tensor) -> int:
         return MAX_DENSE if len(span.ranked) == 1 else _MOST_KERNEL_PRODUCT
     if len(span.ranked) > 1:
         return _MOST_PRODUCT
-    # A term's subspaces share their knots, and a large fit holds every product of two splines' local functions.
+    # A term's subspaces share their knots, and a large fit holds all products of the local functions.
     splines = [domain for domain in tensor.product.domains if isinstance(domain, Spline)]
     return (
         _MOST_CROSSED_SPLINE

@@ -29,8 +29,8 @@ class Points(NamedTuple):
 class Functional:
     """The sum of some components, at about `length` points. `sparse` allows the local rows.
 
-    Each term is centred, so a column of ones, which stands for the means that they give to the constant, comes
-    before their own columns.
+    Each term is centred, so before their own columns comes one of ones, which stands for the means that
+    they give to the constant.
     """
 
     def __init__(

@@ -20,7 +20,7 @@ _FIRST_STEPS, _NEWTON_STEPS = 4, 12
 
 
 class Covariates:
-    """The covariate model of one fit. Incomplete variables come last, so that only they need modelling to fit."""
+    """The covariate model of one fit. Incomplete variables come last, as only they need a model to fit."""
 
     def __init__(self, reader: Reader, frame: pd.DataFrame) -> None:
         self.reader, self.frame = reader, frame
@@ -99,7 +99,7 @@ class Covariates:
         return self.model
 
     def expand(self, frame: pd.DataFrame, needed: Collection[str]) -> tuple[pd.DataFrame, csr_array]:
-        """Rows that are complete in the `needed` columns, and the matrix that averages them for each given row."""
+        """Rows complete in the `needed` columns, and the matrix that averages them for each given row."""
         codes = self._codes(frame)
         used = np.isin(self.names, list(needed))
         codes[~np.isnan(codes[:, used]).any(axis=1)] = 0  # These need one node, whatever else they lack.

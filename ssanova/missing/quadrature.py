@@ -64,14 +64,14 @@ class Placement:
         variables, patterns = self.model.variables, list(_patterns(codes))
         plans = []
         for absent, rows in patterns:
-            continuous = [k for k in np.flatnonzero(absent) if isinstance(variables[k], Continuous)]
-            discrete = [k for k in np.flatnonzero(absent) if k not in continuous]
+            continuous = [k for k in np.flatnonzero(absent).tolist() if isinstance(variables[k], Continuous)]
+            discrete = [k for k in np.flatnonzero(absent).tolist() if k not in continuous]
             rule = _rule(len(continuous), tuple(variables[k].width + 1 for k in discrete), self.fine)
             plans.append((rows, continuous, discrete, rule))
         if (total := sum(len(rows) * len(rule[0]) for rows, *_, rule in plans)) > MAX_NODES:
             raise SSANOVAError(
-                f"The missing covariates need {total:,} quadrature nodes; the limit is {MAX_NODES:,}. Leave out "
-                'the covariates with most gaps, use fewer rows, or pass missing="drop".'
+                f"The missing covariates need {total:,} quadrature nodes; the limit is {MAX_NODES:,}. "
+                'Leave out the covariates with most gaps, use fewer rows, or pass missing="drop".'
             )
         pieces = [self._placed(codes, *plan) for plan in plans]
         joined = [np.concatenate(arrays) for arrays in zip(*pieces, strict=True)]

@@ -75,7 +75,7 @@ def gacv(at: Expansion, criterion: REML, alpha: float, scale: float) -> Score:
     problem, system, family = at.problem, at.system, at.problem.task.likelihood.family
     leverages = leverage_function(problem, system)
 
-    def ingredients(chunk: Any, rows: ChunkRows, found: Derivatives) -> tuple[float, float, float]:
+    def ingredients(chunk: Any, rows: ChunkRows, found: Derivatives) -> tuple[Any, ...]:
         replicates = family.replicates(chunk.response, chunk.weights)
         covariation = family.covariation(chunk.response, found.eta, chunk.weights)
         return replicates.sum(), replicates @ leverages(rows), covariation.sum()

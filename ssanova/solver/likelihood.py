@@ -87,7 +87,7 @@ class SeriesObservations(Observations):
 
 @dataclass(eq=False)
 class Autoregressive(Likelihood):
-    """Gaussian errors whose correlation is `correlation` to the power of the gap. Its units are innovations."""
+    """Gaussian errors that correlate as `correlation` to the power of the gap. Units are innovations."""
 
     whole_gaps: bool  # Only then can the correlation be negative.
     correlation: float = 0.0

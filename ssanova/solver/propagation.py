@@ -1,4 +1,4 @@
-"""The marginal likelihood by expectation propagation (Minka 2001), for the variance of a binary family effect.
+"""The marginal likelihood by expectation propagation, for the variance of a binary family effect.
 
 With one binary response for each random effect, Laplace's approximation makes that variance several times too
 small. Here each row's likelihood is replaced by a Gaussian site, exp(ν·η − τ·η²/2), chosen so that the row's

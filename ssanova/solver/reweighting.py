@@ -34,6 +34,8 @@ def reweighted(
     likelihood's own parameters follow along and separation raises `Divergence`.
     """
     likelihood, stalls = problem.task.likelihood, 0
+    if likelihood.family.link_name == "log":  # A perfect gamma fit has no standard error to measure by.
+        scale = max(scale, 1e-16 * system.equations.information)
     for _ in range(0 if likelihood.quadratic else _MOST_PASSES):
         if system.equations.about is not None:
             step = system.coefficients - system.equations.about

@@ -47,7 +47,7 @@ class Range:
 
     def profiles(self, system: System) -> list[Profile]:
         """The profile of each subspace that has one in closed form."""
-        closed = np.flatnonzero(~system.prior.random & (system.prior.ranks > 0))
+        closed = np.flatnonzero(~system.prior.random & (system.prior.ranks > 0)).tolist()
         lowest = np.minimum(self.saturated, system.rho - 3)
         return [Profile(system, j, lowest[j], self.vanishing[j] + 8) for j in closed]
 
@@ -94,7 +94,8 @@ def restarts(
         edf = system.prior.ranks - system.traces.shrinkage
         stranded = system.prior.random & (edf < 0.05) & (criterion(system).gradient > 0.02 * edf)
         gains += [
-            (0.0, j, limits.vanishing[j]) for j in np.flatnonzero(stranded & (limits.lower < limits.upper))
+            (0.0, j, limits.vanishing[j])
+            for j in np.flatnonzero(stranded & (limits.lower < limits.upper)).tolist()
         ]
     gains.sort()
     points = []

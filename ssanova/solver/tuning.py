@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -27,7 +26,7 @@ Search = Callable[[Array], Found]
 
 @dataclass(frozen=True, eq=False)
 class Rules:
-    """How to tune. For each subspace: a `fixed` ρ or NaN, whether it is `selected`, and its `deepest` fall."""
+    """How to tune. Each subspace has a `fixed` ρ or NaN, and may be `selected`. `deepest` bounds ρ's fall."""
 
     method: str
     alpha: float
@@ -91,7 +90,7 @@ class Tuner:
         self._iterate(tolerance, self._retuned)
 
     def finish(self, resume: Array | None = None) -> None:
-        """Go on to the minimum of the criterion that the rules name. `resume` is that of a similar problem."""
+        """Go on to the minimum of the rules' criterion. `resume` is that of a similar problem."""
         likelihood, method = self.problem.task.likelihood, self.rules.method
         gaussian = likelihood.family.name == "gaussian"
         done = not len(self.system.rho) or (method == "reml" and (gaussian or self.problem.layout is None))
@@ -207,7 +206,7 @@ class Tuner:
         self._last_move = move
         if self._saturated():
             raise Divergence(
-                np.abs(self.system.coefficients[: self.problem.dense_count]).argmax(keepdims=True)
+                np.abs(self.system.coefficients[: self.problem.dense_count]).argmax(axis=0, keepdims=True)
             )
         return self.system
 

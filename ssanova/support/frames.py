@@ -1,7 +1,9 @@
 """The door for tables: whatever the user holds becomes a pandas DataFrame."""
 
+from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ssanova.support.errors import SSANOVAError
@@ -11,6 +13,11 @@ def as_pandas(table: Any, what: str) -> pd.DataFrame:
     """`table` itself if it is a pandas DataFrame, else its conversion. `what` names it in errors."""
     if isinstance(table, pd.DataFrame):
         return table
+    if isinstance(table, Mapping):
+        try:
+            return pd.DataFrame(table if any(map(np.ndim, table.values())) else [table])
+        except (ValueError, TypeError) as error:
+            raise SSANOVAError(f"Cannot make a table of the dict given for {what}: {error}") from None
     if is_dask(table):
         raise SSANOVAError(
             f"Expected a table in memory for {what}, but got a Dask DataFrame. Load it with .compute() first."
