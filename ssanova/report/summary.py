@@ -194,9 +194,10 @@ def _correlation_notes(fitted: Fitted) -> Iterator[str]:
     rows = rows[complete_rows(rows, reader.columns(numeric))]
     if len(numeric) < 2 or len(rows) < _FEWEST_FOR_CORRELATIONS:
         return
-    values = {factor: value for factor, value in reader.values(rows, numeric).items() if value.ndim == 1}
-    correlations = pd.DataFrame(dict(enumerate(values.values()))).corr("spearman").to_numpy()
-    for (i, first), (j, second) in combinations(enumerate(values), 2):
+    values = reader.values(rows, numeric)
+    single = [factor for factor in numeric if values[factor].ndim == 1]
+    correlations = pd.DataFrame(np.transpose([values[f] for f in single])).corr("spearman").to_numpy()
+    for (i, first), (j, second) in combinations(enumerate(single), 2):
         if (first.smooth or second.smooth) and abs(correlations[i, j]) > _CORRELATED:
             yield (
                 f"The data hardly tell these terms apart: {first.label} and {second.label}, whose variables "
