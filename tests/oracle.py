@@ -250,6 +250,10 @@ class Solution:
         else:
             raise RuntimeError("The oracle did not converge.")
         self.eta, self.score, self.deviance = eta, score, weights @ deviance
+        # The curvature is linear in the response, so its expectation is its value at the mean.
+        self.expected = (
+            weights * likelihood(model.family, np.exp(eta), eta, dispersion)[2] if logged else self.W
+        )
         self.penalty = self.c @ sigma @ self.c
         solved = self.inverse @ S
         self.hat = 1 - (self.inverse - solved @ self.free_covariance @ solved.T).diagonal() / self.W
@@ -260,13 +264,15 @@ class Solution:
     def posterior(self, new):
         """The means and standard errors of the linear predictor ("total") and of each term."""
         model, found = self.model, {}
+        inverse = np.linalg.inv(np.tensordot(self.variances, model.K, 1) + np.diag(1 / self.expected))
+        free_covariance = np.linalg.inv(model.S.T @ inverse @ model.S)
         cross, own = model.kernels(new, model.data), model.kernels(new, new).diagonal(axis1=1, axis2=2)
         for label, terms in {"total": list(model.terms), **{t: [t] for t in list(model.terms)[1:]}}.items():
             variances = self.variances * [term in terms for term, _ in model.subspaces]
             k, s = np.tensordot(variances, cross, 1), model.columns(new, terms)
-            solved = k @ self.inverse
+            solved = k @ inverse
             rest = s - solved @ model.S
-            variance = variances @ own - (solved * k).sum(1) + (rest @ self.free_covariance * rest).sum(1)
+            variance = variances @ own - (solved * k).sum(1) + (rest @ free_covariance * rest).sum(1)
             found[label] = s @ self.d + k @ self.c, np.sqrt(self.scale * np.maximum(variance, 0))
         return found
 

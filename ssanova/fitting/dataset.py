@@ -123,8 +123,8 @@ class Dataset:
         unweighted = family.name == "binomial" and WEIGHTS not in self.frame
         if unweighted and any(sample.each(lambda rows: (rows.response % 1).any())):
             raise SSANOVAError(
-                f"The binomial response {self.reader.response.name!r} holds proportions, so weights= must give "
-                "the number of trials behind each."
+                f"The binomial response {self.reader.response.name!r} holds proportions, so weights= must "
+                "give the number of trials behind each."
             )
         shift = float(family.link(np.array(average))) - offset / row_count
         return Task(sample, likelihood, self.counts.used, row_count, average, shift), covariates

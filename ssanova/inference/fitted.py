@@ -14,7 +14,7 @@ from ssanova.formula.terms import Factor, Formula
 from ssanova.missing.expansion import Covariates
 from ssanova.solver.averaging import averaged_inverse
 from ssanova.solver.families import Family
-from ssanova.solver.posterior import Posterior, exact_inverse
+from ssanova.solver.posterior import Posterior, system_for_errors
 from ssanova.solver.system import System
 from ssanova.solver.tuning import Tuner
 from ssanova.support.arrays import Array
@@ -81,20 +81,20 @@ class Fitted:
         return dense + problem.task.shift * constant, random
 
     @cached_property
-    def _inverse(self) -> Array:
-        return exact_inverse(self.estimate.tuner.problem, self.system)
+    def _for_errors(self) -> System:
+        return system_for_errors(self.estimate.tuner.problem, self.system)
 
     @cached_property
     def posterior(self) -> Posterior:
         """Given the smoothing parameters."""
-        return Posterior.of(self.system, self._inverse)
+        return Posterior.of(self._for_errors)
 
     @cached_property
     def averaged_posterior(self) -> Posterior:
         """Allowing for the uncertainty of the smoothing parameters."""
         tuner = self.estimate.tuner
         widening = averaged_inverse(tuner, tuner.reml.scale(self.system)) - self.system.inverse
-        return Posterior.of(self.system, self._inverse + widening)
+        return Posterior.of(self._for_errors, self._for_errors.inverse + widening)
 
     @cached_property
     def by_reml(self) -> Tuner:

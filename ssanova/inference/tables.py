@@ -37,8 +37,7 @@ def anova_table(fitted: Fitted) -> pd.DataFrame:
     terms, design, frame = fitted.formula.terms, fitted.design, fitted.dataset.frame
     components = component_table(fitted, None).to_numpy()
     effects = components[:, 1 : 1 + len(terms)]
-    linear = components.sum(axis=1)
-    curvature = fitted.family.mean_slope(linear) ** 2 / fitted.family.variance(linear)
+    curvature = fitted.family.information(components.sum(axis=1))
     share, kappa = _geometry(effects, weights_of(frame) * curvature)
     some_rows, edf, pvalues, errors = frame.iloc[:: 1 + len(frame) // _ROWS_FOR_WIDTHS], [], [], []
     with progress_bar("Testing terms", len(terms), "term") as bar:

@@ -92,8 +92,8 @@ class Mixture(Likelihood):
         self.prior = self.reweigh(self.posterior)
         return True
 
-    def observed(self) -> Likelihood:
-        return _Observed(self)
+    def for_errors(self, random: bool) -> Likelihood | None:
+        return None if random else _Observed(self)  # One subject's information may be negative.
 
 
 class _Observed(Likelihood):

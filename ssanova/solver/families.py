@@ -57,6 +57,11 @@ class Family(ABC):
     def start(self, y: Array, average: float, offset: Array) -> Array:
         """The η to expand about before anything is fitted. `offset` includes the starting intercept."""
 
+    def information(self, eta: Array) -> Array:
+        """The expected curvature."""
+        slope = self.mean_slope(eta)
+        return slope * (slope / self.variance(eta))
+
     def covariation(self, y: Array, eta: Array, weights: Array) -> Array:
         """GACV's estimate of the covariance of the response with the score."""
         natural_slope = self.mean_slope(eta) / self.variance(eta)

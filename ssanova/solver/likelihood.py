@@ -55,13 +55,20 @@ class Likelihood:
         """The log-likelihood of a perfect fit."""
         return float(self.family.saturated(chunk.response, chunk.weights, scale).sum())
 
-    def observed(self) -> "Likelihood | None":
-        """The same likelihood with its exact curvature, if this one's only stands in for that."""
-        return None
+    def for_errors(self, random: bool) -> "Likelihood | None":
+        """The likelihood whose curvature gives the standard errors, if not this one."""
+        return _Expected(self.family) if self.family.name in ("gamma", "negative_binomial") else None
 
     def update(self, edf: float) -> bool:
         """Re-estimate its own parameters, given the fit's edf. Returns whether it has any."""
         return False
+
+
+class _Expected(Likelihood):
+    """With Fisher's information, as other packages report it. Newton's method does better on the observed."""
+
+    def derivatives(self, chunk: Any, eta: Array) -> Derivatives:
+        return super().derivatives(chunk, eta)._replace(weights=chunk.weights * self.family.information(eta))
 
 
 @dataclass(frozen=True, eq=False)

@@ -59,19 +59,17 @@ class Posterior:
         return own + quadratic_forms(self.through_dense(rows, random_rows), self.covariance)
 
 
-def exact_inverse(problem: Problem, system: System) -> Array:
-    """The dense part of V from the likelihood's exact curvature, where the search used a stand-in.
+def system_for_errors(problem: Problem, system: System) -> System:
+    """The system with the curvature that standard errors use, where the search used another.
 
-    The stand-in is kept with random terms, and where the exact curvature all but vanishes.
+    The search's is kept if that one all but vanishes.
     """
-    observed = problem.task.likelihood.observed()
-    if observed is None or problem.layout is not None:
-        return system.inverse
-    exact = Problem(problem.basis, replace(problem.task, likelihood=observed))
+    likelihood = problem.task.likelihood.for_errors(random=problem.layout is not None)
+    if likelihood is None:
+        return system
+    other = Problem(problem.basis, replace(problem.task, likelihood=likelihood))
     try:
-        inverse = System(
-            exact.equations(exact.predictor(system.coefficients)), system.prior, system.rho
-        ).inverse
+        found = System(other.equations(other.predictor(system.coefficients)), system.prior, system.rho)
     except np.linalg.LinAlgError:
-        return system.inverse
-    return inverse if (inverse.diagonal() < 10 * system.inverse.diagonal()).all() else system.inverse
+        return system
+    return found if (found.inverse.diagonal() < 10 * system.inverse.diagonal()).all() else system

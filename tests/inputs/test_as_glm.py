@@ -73,8 +73,7 @@ def test_results(family, extras, terms):
     counterpart = COUNTERPARTS[family](*[found.dispersion] * (family == "negative_binomial"))
     offset = data["flag"] / 2 * (extras == "offset")
     model = smf.glm(f"y ~ {terms}", data, family=counterpart, var_weights=data["w"], offset=offset)
-    # Newton's method leaves the observed information, which a posterior's curvature is.
-    expected = model.fit(start_params=model.fit(tol=1e-12).params, method="newton", max_start_irls=0)
+    expected = model.fit(tol=1e-12)
     assert set(found.params.index) == set(expected.params.index)
     for name in ("params", "bse", "pvalues", "fittedvalues", "resid_pearson", "resid_deviance"):
         theirs = getattr(expected, name)

@@ -11,7 +11,7 @@ from tests.numerics.cases import CASES, PROJECTED
 from tests.reference.gss import STORED, STRIDE, lambdas, posteriors
 
 PEER = json.loads(STORED.read_text())
-# gss takes these families' standard errors from the expected information, and we from the observed.
+# For these families gss iterates on the expected information, and we on the observed.
 OTHER_INFORMATION = ("gamma", "negative_binomial")
 SAME_CRITERION = [name for name, c in CASES.items() if c.family in ("gaussian", "bernoulli", "binomial")]
 
@@ -23,10 +23,9 @@ def test_equal_smoothing_parameters_give_equal_fits(name):
     gaps = disagreement(fit, case.data[::STRIDE], posteriors(case, peer))
     assert gaps["mean"].max() < 0.1
     assert fit.scale == pytest.approx(peer["scale"], rel=0.01)
-    if case.family not in OTHER_INFORMATION:
-        # With an interaction, gss's knots do not carry all of a component's prior variance.
-        crossed = any(":" in term for term in fit.terms)
-        assert (gaps.loc["total", "se"] if crossed else gaps["se"].max()) < 0.05
+    # With an interaction, gss's knots do not carry all of a component's prior variance.
+    crossed = any(":" in term for term in fit.terms)
+    assert (gaps.loc["total", "se"] if crossed else gaps["se"].max()) < 0.05
     table = fit.anova()
     np.testing.assert_allclose(table["share"], peer["share"], atol=0.01)
     np.testing.assert_allclose(table["kappa"], peer["kappa"], atol=0.01)
