@@ -27,8 +27,9 @@ class Distribution:
     @classmethod
     def of(cls, values: Array) -> "Distribution":
         ordered = np.sort(values)
-        starts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1]))
-        if len(starts) <= _CELLS:
+        steps = ordered[1:] != ordered[:-1]
+        if np.count_nonzero(steps) < _CELLS:
+            starts = np.flatnonzero(np.append(True, steps))
             return cls(ordered[starts], np.diff(starts, append=len(values)).astype(float), ordered[starts])
         return cls._compressed(ordered, None, (_SHARES * (len(values) - 1)).round().astype(np.intp))
 
@@ -49,13 +50,12 @@ class Distribution:
 
     @classmethod
     def _compressed(cls, ordered: Array, counts: Array | None, positions: Array) -> "Distribution":
-        """Replace the data in each cell by its two-point Gauss rule."""
+        """Replace the data in each cell by its two-point Gauss rule. Overwrites `ordered`."""
         even = np.searchsorted(ordered, ordered[0] + (ordered[-1] - ordered[0]) * _EVEN)
         edges = np.unique(ordered[np.concatenate([positions, even, np.maximum(even - 1, 0)])])
         starts = np.searchsorted(ordered, edges)
         sizes = np.diff(starts, append=len(ordered))
-        offsets = np.repeat(edges, sizes)
-        np.subtract(ordered, offsets, out=offsets)
+        offsets = np.subtract(ordered, np.repeat(edges, sizes), out=ordered)
         mass = sizes if counts is None else np.add.reduceat(counts, starts)
         power, moments = offsets.copy() if counts is None else offsets * counts, []
         for _ in range(3):

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from ssanova.basis.local import LocalRows
 from ssanova.basis.rows import row_builder
 from ssanova.basis.tensor import Part, Product, Tensor
 from ssanova.inference.fitted import CONSTANT, Fitted
@@ -15,6 +16,7 @@ from ssanova.solver.problem import ChunkRows
 from ssanova.solver.sample import Values
 from ssanova.support.arrays import Array
 
+_MANY_POINTS = 200_000
 _ONES = Tensor(Product(CONSTANT, (), (), (Part((), -1, 1.0),)), np.zeros(0))
 
 
@@ -49,7 +51,9 @@ class Functional:
         chosen = np.isin(design.terms, terms)
         self.columns = np.flatnonzero(chosen)
         self.ones = design.means * (float(CONSTANT in components) - chosen)
-        self.builder = row_builder([_ONES, *self.dense], length, sparse and not self.random)
+        # Loading the compiled loops pays only for many points, unless the fit has loaded them.
+        worthwhile = length >= _MANY_POINTS or isinstance(fitted.estimate.tuner.problem.builder, LocalRows)
+        self.builder = row_builder([_ONES, *self.dense], length, sparse and worthwhile and not self.random)
         self._coefficients = self.builder.expand(self._own(fitted.coefficients[0]))
 
     def _own(self, array: Array) -> Array:

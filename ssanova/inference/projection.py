@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ssanova.basis.rows import DenseRows, LocalRows, row_builder
+from ssanova.basis.local import LocalRows
+from ssanova.basis.rows import DenseRows, row_builder
 from ssanova.formula.reader import weights_of
 from ssanova.inference.fitted import CONSTANT, Fitted
 from ssanova.inference.functional import Functional, Points
@@ -42,6 +43,9 @@ class Projection:
     ratio: float
     check: float
     terms: list[str]
+
+    def __repr__(self) -> str:
+        return f"Projection(ratio={self.ratio:.4f}, check={self.check:.4f}, terms={self.terms})"
 
 
 class _Reduced:

@@ -1,8 +1,9 @@
 """The rows of a fit, in chunks that one function is mapped over."""
 
+import operator
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, Protocol, Self, TypeVar
 
 from ssanova.support.arrays import Array, chunks
@@ -66,12 +67,12 @@ class InMemory:
         return list(parallel_map(function, self.parts))
 
     def total(self, function: Callable[[Any], Sums]) -> Sums:
-        return reduce(add_sums, parallel_map(function, self.parts))
+        return reduce(partial(add_sums, add=operator.iadd), parallel_map(function, self.parts))
 
 
-def add_sums(first: Sums, second: Sums) -> Sums:
+def add_sums(first: Sums, second: Sums, add: Callable[[Any, Any], Any] = operator.add) -> Sums:
     """Add two tuples entry by entry."""
-    return tuple(a + b for a, b in zip(first, second, strict=True))  # type: ignore[return-value]
+    return tuple(map(add, first, second))  # type: ignore[return-value]
 
 
 def take_values(values: Values, rows: Any) -> Values:

@@ -5,8 +5,9 @@ those pools cost more than they gain.
 """
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from threading import Lock
@@ -60,4 +61,11 @@ def parallel_map(function: Callable[[Piece], Result], pieces: Iterable[Piece]) -
         yield from map(function, pieces)
         return
     with ThreadPoolExecutor(core_count()) as pool:
-        yield from pool.map(function, pieces)
+        # Only a few results wait at a time, so that memory does not grow with the number of pieces.
+        waiting: deque[Future[Result]] = deque()
+        for piece in pieces:
+            waiting.append(pool.submit(function, piece))
+            if len(waiting) > 2 * core_count():
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
