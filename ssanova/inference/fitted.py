@@ -94,7 +94,10 @@ class Fitted:
         """Allowing for the uncertainty of the smoothing parameters."""
         tuner = self.estimate.tuner
         widening = averaged_inverse(tuner, tuner.reml.scale(self.system)) - self.system.inverse
-        return Posterior.of(self._for_errors, self._for_errors.inverse + widening)
+        # The scale is as uncertain as they are, which gives a t distribution's variance.
+        freedom = max(self.df_resid, 3)
+        heavier = freedom / (freedom - 2) if self.family.has_scale and len(self.system.rho) else 1
+        return Posterior.of(self._for_errors, (self._for_errors.inverse + widening) * heavier)
 
     @cached_property
     def by_reml(self) -> Tuner:
