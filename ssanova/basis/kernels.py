@@ -115,8 +115,8 @@ class KernelDomain:
         self._marginals: dict[int, KernelMarginal] = {}
 
     def marginal(self, rank: int, crossed: bool) -> Marginal:
-        count = round_up(max(2 * rank, _FEWEST_LANDMARKS), (4, 8))
-        count = self._most if self._tabulated or 1.5 * count > self._most else count
+        count = round_up(max(2 * rank, _FEWEST_LANDMARKS), (4, 6, 8))
+        count = self._most if self._tabulated or 1.3 * count > self._most else count
         if count not in self._marginals:
             self._marginals[count] = KernelMarginal(self, self.data.landmarks(count))
         return self._marginals[count]

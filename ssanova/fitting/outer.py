@@ -42,8 +42,12 @@ def shape_search(factor: Factor, stated: Mapping[str, float], unit: float) -> Se
         orders = [stated["nu"]] if "nu" in stated else ORDERS[::-1]
         if "length" in stated:
             return shaped(min(orders, key=lambda nu: value(nu, 0)), 0)
-        lowest = {nu: value(nu, _LENGTHS[_downhill(partial(value, nu), _LENGTHS)]) for nu in orders}
-        contenders = [nu for nu in orders if lowest[nu] < min(lowest.values()) + _CONTENDER]
+        lowest: dict[float, float] = {}
+        for nu in orders:
+            lowest[nu] = value(nu, _LENGTHS[_downhill(partial(value, nu), _LENGTHS)])
+            if lowest[nu] > min(lowest.values()) + _CONTENDER:
+                break  # A rougher kernel would be worse still, and needs the most columns.
+        contenders = [nu for nu in lowest if lowest[nu] < min(lowest.values()) + _CONTENDER]
         found = [(nu, _minimum(partial(value, nu), _LENGTHS, 0.15)) for nu in contenders]
         return shaped(*min(found, key=lambda pair: value(*pair)))
 

@@ -20,8 +20,9 @@ from ssanova.solver.layout import MAX_DENSE
 from ssanova.solver.tuning import Tuner
 from ssanova.support.arrays import Array
 
-_LOST_VARIANCE = 0.03
-_LOST_KERNEL_VARIANCE = 0.12  # Predictions add back what a kernel's tail held.
+# The share of variance that may be lost, and how far both bounds may loosen on many rows. Predictions add back
+# what a kernel's tail held, and its columns are dear.
+_ALLOWANCE, _KERNEL_ALLOWANCE = (0.03, 1.0), (0.12, 2.0)
 _SQUARED_ERROR = 4e-4
 _SMALLEST_EDF = 4.0  # Smaller subspaces are judged as if they had this much.
 _MOST_SPLINE, _MOST_PRODUCT, _MOST_KERNEL_PRODUCT, _MOST_PER_SUBJECT = 800, 400, 2_000, 64
@@ -53,17 +54,18 @@ def needed_ranks(design: Design, tuner: Tuner, slack: float = 1.0) -> Array:
     if _noise_free(tuner):
         return ranks
     # On few rows, extra columns cost little, and one term's tail is confounded with the other terms.
-    slack *= np.clip(np.sqrt(tuner.problem.task.count / 5_000), 0.45, 1)
+    size = max(np.sqrt(tuner.problem.task.count / 5_000), 0.45)
     for j, (span, tensor) in enumerate(zip(design.subspaces, design.owners, strict=True)):
         if span.rank == len(span.spectrum):
             continue
         signal = span.spectrum * (tuner.equations.information / span.copies * np.exp(-tuner.system.rho[j]))
         shares = signal / (1 + signal)
         edf = max(shares.sum(), _SMALLEST_EDF / span.multiplicity)
-        lost = _LOST_KERNEL_VARIANCE if _restores_tail(span, tensor) else _LOST_VARIANCE
+        lost, loosest = _KERNEL_ALLOWANCE if _restores_tail(span, tensor) else _ALLOWANCE
+        allowed = slack * min(size, loosest)
         tail = shares[span.rank :][::-1]
-        too_large = (np.cumsum(tail) > slack * lost * edf) | (
-            np.cumsum(tail**2) > slack**2 * _SQUARED_ERROR * edf
+        too_large = (np.cumsum(tail) > allowed * lost * edf) | (
+            np.cumsum(tail**2) > allowed**2 * _SQUARED_ERROR * edf
         )
         if too_large.any():
             ranks[j] = min(round_up(1.06 * (span.rank + too_large.sum()), _RANK_STEPS), len(span.spectrum))
