@@ -381,7 +381,7 @@ class SSANOVAResults:
         pedigree : Kinship, optional
             By default, that of the model's `ped` term, if any.
         id : str or vector, optional
-            The data's column of ids in `pedigree`. By default, found as `ped` finds it.
+            The data's column of ids in the pedigree. By default, found as `ped` finds it.
         adjust : list of str, optional
             Terms to take out of the response first.
         permutations : int

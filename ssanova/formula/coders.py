@@ -9,11 +9,12 @@ import pandas as pd
 from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
 
 from ssanova.formula.columns import (
-    as_dates,
     as_numbers,
     kind_of,
     look_like_numbers,
+    meaning_of,
     not_numbers,
+    numbers_meaning,
     observed_levels,
     plain,
 )
@@ -48,7 +49,7 @@ class NumberCoder(Coder):
             for expression, table in zip(expressions, tables, strict=True)
             for name in table
         ]
-        self.meanings = [_meaning(column) for table in tables for column in table.values()]
+        self.meanings = [meaning_of(column) for table in tables for column in table.values()]
 
     def encode(self, frame: pd.DataFrame) -> Array:
         numbers = self.unchecked(frame)
@@ -65,16 +66,8 @@ class NumberCoder(Coder):
         found = [column for e in self.expressions for column in as_columns(e.evaluate(frame)).values()]
         numbers = []
         for name, meaning, column in zip(self.names, self.meanings, found, strict=True):
-            if meaning == "numbers" and column.dtype == float:
-                numbers.append(column.to_numpy())
-                continue
-            if meaning != "numbers" and kind_of(column) == "label":
-                column = _parsed_times(column, meaning)
-            if _meaning(column) != meaning and kind_of(column) != "label":
-                raise SSANOVAError(
-                    f"{name!r} held {meaning} in the fitted data, but now holds {_meaning(column)}."
-                )
-            numbers.append(as_numbers(column, name))
+            plainly = meaning == "numbers" and column.dtype == float  # An infinity is allowed here.
+            numbers.append(column.to_numpy() if plainly else numbers_meaning(column, meaning, name))
         return numbers[0][:, None] if len(numbers) == 1 else np.column_stack(numbers)
 
 
@@ -194,19 +187,3 @@ def _refuse_numbers_as_text(factor: Factor, coder: LevelCoder, column: pd.Series
             f"{name!r} holds dates as text, such as {listing(coder.levels[:1])}. Convert it with "
             f"pd.to_datetime(data[{name!r}]). If these are labels, write C({name})."
         )
-
-
-def _meaning(column: pd.Series) -> str:
-    kind = kind_of(column)
-    if kind == "date":
-        return "dates without a time zone" if as_dates(column[:1]).dt.tz is None else "dates with a time zone"
-    return "durations" if kind == "duration" else "numbers"
-
-
-def _parsed_times(column: pd.Series, meaning: str) -> pd.Series:
-    try:
-        return pd.to_timedelta(column) if meaning == "durations" else pd.to_datetime(column, format="ISO8601")
-    except (ValueError, TypeError):
-        raise SSANOVAError(
-            f"Expected {meaning} in {column.name!r}, but it holds {listing(column[:3])}."
-        ) from None

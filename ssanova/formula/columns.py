@@ -93,6 +93,32 @@ def as_dates(column: pd.Series, utc: bool = False) -> pd.Series:
     return pd.to_datetime(column, utc=utc or zoned_objects, cache=False)
 
 
+def meaning_of(column: pd.Series) -> str:
+    """What the numbers from `as_numbers` stand for."""
+    kind = kind_of(column)
+    if kind == "date":
+        return "dates without a time zone" if as_dates(column[:1]).dt.tz is None else "dates with a time zone"
+    return "durations" if kind == "duration" else "numbers"
+
+
+def numbers_meaning(column: pd.Series, meaning: str, name: str) -> Array:
+    """`as_numbers` for new data, which must mean what the fitted data did. Times may come as text."""
+    if meaning != "numbers" and kind_of(column) == "label":
+        column = _parsed_times(column, meaning)
+    if meaning_of(column) != meaning and kind_of(column) != "label":
+        raise SSANOVAError(f"{name!r} held {meaning} in the fitted data, but now holds {meaning_of(column)}.")
+    return as_numbers(column, name)
+
+
+def _parsed_times(column: pd.Series, meaning: str) -> pd.Series:
+    try:
+        return pd.to_timedelta(column) if meaning == "durations" else pd.to_datetime(column, format="ISO8601")
+    except (ValueError, TypeError):
+        raise SSANOVAError(
+            f"Expected {meaning} in {column.name!r}, but it holds {listing(column[:3])}."
+        ) from None
+
+
 def from_numbers(numbers: Array, like: pd.Series) -> Any:
     """The inverse of `as_numbers`, for a column like this one."""
     kind = kind_of(like)

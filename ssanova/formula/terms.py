@@ -75,7 +75,7 @@ class Formula:
     def __init__(self, text: str, is_column: Callable[[str], bool], is_module: Callable[[str], bool]) -> None:
         if not isinstance(text, str) or "~" not in text:
             raise SSANOVAError(f'Expected a formula such as "y ~ s(x) + g", but got {text!r:.80}.')
-        _refuse_bars(text)
+        _refuse_foreign_groups(text)
         self.text, self.spelling = " ".join(text.split()), Spelling()
         parsed = _parsed(self.spelling.hide(text, is_column, is_module).replace("\n", " "), self.spelling)
         left, right = getattr(parsed, "lhs", ()), getattr(parsed, "rhs", ())
@@ -203,7 +203,12 @@ def _refuse_traps(code: str, spelling: Spelling) -> None:
             raise SSANOVAError("A formula has no | operator. For a random intercept, write re(g).")
 
 
-def _refuse_bars(text: str) -> None:
+def _refuse_foreign_groups(text: str) -> None:
+    """Show how to write the random effects of lme4, and groupings crossed inside one re()."""
+    if found := re.search(r"\bre\(\s*(\w+)\s*[:,]\s*(\w+)\s*\)", text):
+        raise SSANOVAError(
+            f"re() takes one variable. For each pair of levels, write re({found[1]}):re({found[2]})."
+        )
     found = re.search(r"[~+]\s*(\(([^()|`'\"]*)\|+([^()]*)\))", text)
     if found:
         group, slopes = found[3].strip(), re.findall(r"[^\W\d][\w.]*", found[2])

@@ -1,51 +1,22 @@
 """Where two groups' curves differ."""
 
-from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ssanova.formula.columns import as_numbers, observed_levels
+from ssanova.formula.columns import as_numbers, kind_of, observed_levels
+from ssanova.inference.averages import paired_differences
 from ssanova.inference.fitted import Fitted
-from ssanova.inference.functional import Points
 from ssanova.inference.grids import (
     check_settings,
     check_variable,
     crossed,
     curve_points,
-    given_factors,
-    is_discrete,
+    id_columns,
     variable_grid,
 )
-from ssanova.inference.locations import Locations, Result
-from ssanova.inference.prediction import Prediction
-from ssanova.solver.families import Gaussian
-from ssanova.solver.products import fixed_width
-from ssanova.support.arrays import Array
 from ssanova.support.errors import SSANOVAError, listing
-
-
-class _Pairs(Locations):
-    """Rows in pairs, each of which gives its first row less its second."""
-
-    def map(self, function: Callable[[Points], Result], size: int) -> Iterator[Result]:
-        count = len(self.frame) // 2
-        mixing = fixed_width(
-            np.arange(2 * count).reshape(count, 2), np.tile([1.0, -1.0], (count, 1)), 2 * count
-        )
-        return super().map(lambda points: function(points._replace(mixing=mixing)), len(self.frame))
-
-    def collect(self, pieces: Iterator[Array], width: int) -> Array:
-        self.index = pd.RangeIndex(len(self.frame) // 2)
-        return next(pieces)
-
-
-def paired_differences(fitted: Fitted, grid: pd.DataFrame, terms: list[int]) -> Prediction:
-    """The sum of some terms at the first row of each pair, less that at the second."""
-    pairs = _Pairs(fitted, grid, given_factors(fitted, terms, list(grid)), [])
-    pairs.warn_of_extrapolation()
-    return Prediction(pairs, terms, fitted.averaged_posterior, Gaussian())
 
 
 def difference_table(
@@ -65,9 +36,9 @@ def difference_table(
     for name, value in settings.items():
         if np.ndim(value) or pd.isna(value):
             raise SSANOVAError(f"at= takes one value for each variable here, but {name!r} has {value!r}.")
-    if x == group or is_discrete(fitted, x):
-        raise SSANOVAError(f"A difference runs along a numeric variable, but {x!r} is a factor.")
     reader = fitted.reader
+    if kind_of(fitted.dataset.frame[x]) == "label" or x in (group, *id_columns(fitted, reader.predictors)):
+        raise SSANOVAError(f"A difference runs along a numeric variable, but {x!r} is a factor.")
     terms = [
         c for c, t in enumerate(fitted.formula.terms) if not t.random and group in reader.columns(t.factors)
     ]
@@ -95,7 +66,8 @@ def _shared_range(fitted: Fitted, x: str, group: str, levels: tuple[Any, Any]) -
     low, high = max(end[0] for end in ends), min(end[1] for end in ends)
     if low >= high:
         raise SSANOVAError(f"The levels {listing(levels)} of {group!r} share no range of {x!r}.")
-    return variable_grid(fitted, x, curve_points(fitted, x), frame[x][(numbers >= low) & (numbers <= high)])
+    grid = variable_grid(fitted, x, curve_points(fitted, x), frame[x][(numbers >= low) & (numbers <= high)])
+    return grid.astype(float) if kind_of(grid) == "number" else grid
 
 
 def regions_of(table: pd.DataFrame) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""Default grids for a term, and predictions that average over the variables a grid leaves out."""
+"""Default grids over the model's variables, and a term's effect on one."""
 
 from collections.abc import Mapping, Sequence
 from functools import reduce
@@ -12,12 +12,12 @@ from ssanova.formula.columns import as_numbers, from_numbers, kind_of, observed_
 from ssanova.formula.objects import ObjectCoder
 from ssanova.formula.reader import complete_rows
 from ssanova.formula.terms import Factor
-from ssanova.inference.fitted import CONSTANT, Fitted
+from ssanova.inference.fitted import Fitted
 from ssanova.inference.locations import Locations
 from ssanova.inference.prediction import Prediction
 from ssanova.solver.families import Gaussian
 from ssanova.support.arrays import Array
-from ssanova.support.errors import SSANOVAError, listing, unknown_name
+from ssanova.support.errors import SSANOVAError, unknown_name
 
 CURVE_POINTS = 200
 _POINTS_BY_DIMENSION = (CURVE_POINTS, 50, 15, 7)
@@ -129,37 +129,6 @@ def effect_table(fitted: Fitted, component: int, alpha: float, simultaneous: boo
     """One component on its grid."""
     grid = term_grid(fitted, component)
     return pd.concat([grid, effect_at(fitted, component, grid).summary_frame(alpha, simultaneous)], axis=1)
-
-
-def given_factors(fitted: Fitted, components: Sequence[int], columns: Sequence[str]) -> list[Factor]:
-    """The factors of these terms that the columns determine. The others will be averaged over."""
-    given = []
-    for factor in fitted.factors(components):
-        needed = fitted.reader.columns([factor])
-        lacking = [name for name in needed if name not in columns]
-        if 0 < len(lacking) < len(needed):
-            raise SSANOVAError(f"{factor.label} also depends on {listing(lacking)}. Give a value with at=.")
-        given += [] if lacking else [factor]
-    return given
-
-
-def averaged_prediction(fitted: Fitted, grid: pd.DataFrame) -> Prediction:
-    """The mean response on a grid, with the other variables averaged out on the link scale.
-
-    Random terms and offsets count only if the grid has their columns.
-    """
-
-    def known(factors: Sequence[Factor]) -> bool:
-        return set(fitted.reader.columns(factors)) <= set(grid.columns)
-
-    terms = [c for c, term in enumerate(fitted.formula.terms) if known([f for f in term.factors if f.random])]
-    factors, offsets = (
-        given_factors(fitted, terms, list(grid)),
-        [f for f in fitted.formula.offsets if known([f])],
-    )
-    locations = Locations(fitted, grid, factors, offsets)
-    locations.warn_of_extrapolation()
-    return Prediction(locations, [CONSTANT, *terms], fitted.averaged_posterior, fitted.family)
 
 
 def check_settings(fitted: Fitted, at: Any, taken: Sequence[Any]) -> dict[str, Any]:

@@ -28,6 +28,8 @@ class Locations:
     A row is `present` if it has all that they need, or if a covariate model can stand in for the rest.
     """
 
+    run = 1  # How many neighbouring rows make one result.
+
     def __init__(
         self, fitted: Fitted, frame: pd.DataFrame, factors: Sequence[Factor], offsets: Sequence[Factor]
     ) -> None:
@@ -71,8 +73,9 @@ class Locations:
         if self._points is None:
             return iter(())
         values, offset, _ = self._points
-        pieces = [Points(take_values(values, rows), offset[rows]) for rows in even_chunks(len(offset), size)]
-        return parallel_map(function, pieces)
+        runs = even_chunks(len(offset) // self.run, max(size // self.run, 1))
+        chunks = [slice(some.start * self.run, some.stop * self.run) for some in runs]
+        return parallel_map(function, [Points(take_values(values, rows), offset[rows]) for rows in chunks])
 
     def _expanded(self, rows: slice) -> Points:
         assert self.fitted.covariates is not None

@@ -44,7 +44,7 @@ class Prediction:
         """`family` gives the scale to report on. With `noise`, a new response has an interval too."""
         self._locations, self._components, self._family, self._noise = locations, components, family, noise
         self._posterior = posterior
-        functional = self._functional(sparse=not locations.averages)
+        functional = self._functional(sparse=not locations.averages and locations.run == 1)
 
         def moments(points: Points) -> Array:
             rows = functional.rows(points)
@@ -64,7 +64,8 @@ class Prediction:
         """The link of the mean over each row's nodes, the variance over them, and its linearisation."""
         if points.mixing is None:
             return linear, np.zeros(len(linear)), points
-        family, mixing = self._family, points.mixing
+        # Only missing covariates are averaged on the scale of the mean.
+        family, mixing = self._family if self._locations.averages else Gaussian(), points.mixing
         mean = mixing @ family.mean(linear)
         if not isinstance(family, Gaussian):
             mean = np.clip(mean, 1e-15, 1 - 1e-15)

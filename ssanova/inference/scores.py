@@ -94,13 +94,19 @@ def score_dependence(fitted: Fitted, request: DcorRequest) -> DcorTable:
 
 def _kinship(fitted: Fitted, request: DcorRequest) -> Kinship | None:
     """The pedigree, with a person for each fitted row."""
-    if request.pedigree is None:
+    coders = [fitted.reader.coders[factor] for factor in fitted.formula.factors if factor.call == "ped"]
+    own = next((coder for coder in coders if isinstance(coder, ObjectCoder)), None)
+    if request.pedigree is not None:
+        kinship = Kinship(request.pedigree)
+    elif own is None:
         if request.id is not None:
             raise SSANOVAError("id= matches the rows to pedigree=, which was not given.")
-        coders = [fitted.reader.coders[factor] for factor in fitted.formula.factors if factor.call == "ped"]
-        found = [coder for coder in coders if isinstance(coder, ObjectCoder)]
-        return found[0].source.subset(found[0].encode(fitted.dataset.frame)) if found else None
-    kinship, (table, used) = Kinship(request.pedigree), fitted.dataset.source
+        return None
+    elif request.id is None:
+        return own.source.subset(own.encode(fitted.dataset.frame))
+    else:
+        kinship = own.source
+    table, used = fitted.dataset.source
     if request.id is None or isinstance(request.id, str):
         ids = RowIds(kinship.ids, kinship.labelled, request.id, table, "the pedigree").of(table)
     else:

@@ -3,14 +3,23 @@
 import numpy as np
 import pandas as pd
 
-from ssanova.formula.coders import LevelCoder
-from ssanova.formula.columns import as_numbers, from_numbers, kind_of, observed_levels
+from ssanova.formula.coders import LevelCoder, NumberCoder
+from ssanova.formula.columns import (
+    as_numbers,
+    from_numbers,
+    kind_of,
+    meaning_of,
+    numbers_meaning,
+    observed_levels,
+)
 from ssanova.formula.objects import ObjectCoder
 from ssanova.formula.reader import Reader, is_missing
 from ssanova.support.arrays import Array
+from ssanova.support.errors import SSANOVAError
 
 _FEW_VALUES, _FEW_LEVELS = 5, 30
 _SKEWED = 1.0
+_MARGIN = 0.15
 
 
 class Continuous:
@@ -18,26 +27,23 @@ class Continuous:
 
     width = 1
 
-    def __init__(self, observed: pd.Series, name: str) -> None:
+    def __init__(self, observed: pd.Series, name: str, margin: float) -> None:
+        """Nodes may pass the observed range by this share of it, but keep its sign."""
         self.name, self.like = name, observed[:1]
         numbers = as_numbers(observed, name)
         low, high = numbers.min(), numbers.max()
         self.logged = bool(low > 0 and _skewness(numbers) > max(_SKEWED, abs(_skewness(np.log(numbers)))))
         scaled = np.log(numbers) if self.logged else numbers
         self.centre, self.spread = scaled.mean(), scaled.std()
-        # Nodes stay near what was observed, and keep its sign.
-        margin = 0.15 * (high - low)
-        bounds = [max(low - margin, low / 2) if low >= 0 else low - margin, high + margin]
-        self.bounds, self.seen = (
-            self._standardised(np.array(bounds)),
-            self._standardised(np.array([low, high])),
-        )
+        reach = margin * (high - low)
+        self.limits = np.array([max(low - reach, low / 2) if low >= 0 else low - reach, high + reach])
+        self.bounds, self.seen = self._standardised(self.limits), self._standardised(np.array([low, high]))
 
     def _standardised(self, numbers: Array) -> Array:
         return ((np.log(np.maximum(numbers, 1e-300)) if self.logged else numbers) - self.centre) / self.spread
 
     def code(self, column: pd.Series) -> Array:
-        return self._standardised(as_numbers(column, self.name))
+        return self._standardised(numbers_meaning(column, meaning_of(self.like), self.name))
 
     def regressors(self, codes: Array) -> Array:
         return codes[:, None]
@@ -45,8 +51,9 @@ class Continuous:
     def filled(self, column: pd.Series, codes: Array) -> pd.Series:
         """The column, with the values of `codes` in its gaps."""
         scaled, gaps = codes * self.spread + self.centre, is_missing(column)
-        numbers = np.exp(scaled) if self.logged else scaled
-        numbers[~gaps] = as_numbers(column[~gaps], self.name)
+        numbers = np.clip(np.exp(scaled) if self.logged else scaled, *self.limits)
+        if not gaps.all():
+            numbers[~gaps] = numbers_meaning(column[~gaps], meaning_of(self.like), self.name)
         return pd.Series(from_numbers(numbers, self.like), index=column.index)
 
     @property
@@ -103,8 +110,17 @@ def describe_variable(reader: Reader, column: pd.Series, name: str) -> Variable:
     observed = column[~is_missing(column)]
     factors = [factor for factor in reader.formula.factors if name in reader.columns([factor])]
     most = _FEW_LEVELS if any(isinstance(reader.coders[f], LevelCoder) for f in factors) else _FEW_VALUES
-    discrete = kind_of(observed) == "label" or observed.nunique() <= most
-    return Discrete(observed, name) if discrete else Continuous(observed, name)
+    if kind_of(observed) == "label" or observed.nunique() <= most:
+        return Discrete(observed, name)
+    variable = Continuous(observed, name, _MARGIN)
+    ends = pd.DataFrame({name: from_numbers(variable.limits, observed)})
+    try:
+        for coder in (reader.coders[factor] for factor in factors):
+            if isinstance(coder, NumberCoder) and coder.columns == [name]:
+                coder.unchecked(ends)
+    except SSANOVAError:  # Some transforms, such as bs(), refuse to extrapolate.
+        return Continuous(observed, name, 0)
+    return variable
 
 
 def _skewness(numbers: Array) -> float:

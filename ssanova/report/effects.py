@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from ssanova.formula.objects import EmbeddingCoder
+from ssanova.inference.averages import paired_differences
 from ssanova.inference.bands import pointwise_critical
-from ssanova.inference.difference import paired_differences
 from ssanova.inference.fitted import CONSTANT, Fitted
 from ssanova.inference.grids import CURVE_POINTS, crossed, curve_points, effect_at
 from ssanova.report import marks

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from ssanova.formula.reader import complete_rows
+from ssanova.inference.averages import averaged_prediction
 from ssanova.inference.fitted import Fitted
 from ssanova.inference.grids import (
-    averaged_prediction,
     check_settings,
     check_variable,
     crossed,

@@ -15,7 +15,7 @@ from ssanova.inference.fitted import Fitted
 from ssanova.inference.variances import is_propagated
 from ssanova.report.marks import thinned
 from ssanova.report.tables import Report, Table
-from ssanova.report.text import number, percent, pvalue
+from ssanova.report.text import number, percent, pvalue, value_text
 from ssanova.support.errors import listing
 
 _MOST_PATTERNS = 10
@@ -146,6 +146,10 @@ def _data_notes(fitted: Fitted) -> Iterator[str]:
         within = f" within each {listing(series[:1])}" if len(series) > 1 else ""
         unit = "one unit" if kind_of(fitted.dataset.frame[series[-1]]) == "number" else "one day"
         yield f"Errors are AR(1) in {series[-1]!r}{within}. The correlation is between errors {unit} apart."
+        step, correlation = fitted.dataset.time_step, fitted.estimate.settings.correlation
+        if step != 1 and correlation is not None:
+            gap = value_text(step) if unit == "one unit" else value_text(pd.Timedelta(days=step))
+            yield f"At the data's own step of {gap}, it is {number(correlation)}."
 
 
 def _from_frame(
