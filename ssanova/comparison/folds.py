@@ -92,8 +92,8 @@ def keep_levels_in_training(fold: Array, units: Array, levels: Mapping[str, Arra
     cause = f"Some levels of {listing(confined)} occur in one fold alone, so cannot be predicted."
     if kept.mean() > _MOST_UNSCORED or len(np.unique(fold[~kept])) < 2:
         raise SSANOVAError(
-            f"{cause} That leaves {(~kept).sum():,} of {len(kept):,} rows to score. Merge rare levels, or use "
-            "re(), which predicts for new ones."
+            f"{cause} That leaves {(~kept).sum():,} of {len(kept):,} rows to score. Merge rare levels, or "
+            "use re(), which predicts for new ones."
         )
     warn(f"{cause} {kept.sum():,} of {len(kept):,} rows are in every fit instead, and are not scored.")
     return np.where(kept, NEVER_HELD_OUT, fold)
