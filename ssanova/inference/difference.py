@@ -39,9 +39,11 @@ def difference_table(
     reader = fitted.reader
     if kind_of(fitted.dataset.frame[x]) == "label" or x in (group, *id_columns(fitted, reader.predictors)):
         raise SSANOVAError(f"A difference runs along a numeric variable, but {x!r} is a factor.")
-    terms = [
-        c for c, t in enumerate(fitted.formula.terms) if not t.random and group in reader.columns(t.factors)
-    ]
+    random = reader.columns(factor for factor in fitted.formula.factors if factor.random)
+    population = {c: reader.columns(t.factors) for c, t in enumerate(fitted.formula.terms) if not t.random}
+    for name in (settings.keys() & set(random)).difference(*population.values()):
+        raise SSANOVAError(f"A difference is for the population, so at= cannot set {name!r}.")
+    terms = [component for component, columns in population.items() if group in columns]
     if not terms:
         raise SSANOVAError(
             f"{group!r} is in no population term, so its levels share one curve. Add s({x})*{group}."
@@ -67,7 +69,7 @@ def _shared_range(fitted: Fitted, x: str, group: str, levels: tuple[Any, Any]) -
     if low >= high:
         raise SSANOVAError(f"The levels {listing(levels)} of {group!r} share no range of {x!r}.")
     grid = variable_grid(fitted, x, curve_points(fitted, x), frame[x][(numbers >= low) & (numbers <= high)])
-    return grid.astype(float) if kind_of(grid) == "number" else grid
+    return grid.astype(float) if kind_of(grid) == "number" else grid.infer_objects()
 
 
 def regions_of(table: pd.DataFrame) -> pd.DataFrame:

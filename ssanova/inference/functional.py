@@ -89,9 +89,10 @@ class Functional:
         """The variance that the coefficients do not carry, such as a new subject's."""
         tensors, fitted = self.dense + self.random, self.fitted
         variance = fitted.design.unexplained(points.values, len(points.offset), tensors, fitted.system.rho)
-        # The points of one result mostly share their subject, so their deviations add up.
+        # The points of an average mostly share their subject, and the two sides of a difference deviate in
+        # opposite directions. Either way the deviations add up.
         return fitted.scale * (
-            variance if points.mixing is None else (points.mixing @ np.sqrt(variance)) ** 2
+            variance if points.mixing is None else (abs(points.mixing) @ np.sqrt(variance)) ** 2
         )
 
     def variance(self, points: Points, rows: ChunkRows) -> Array:

@@ -45,6 +45,20 @@ def test_a_difference_runs_along_a_few_numbered_occasions(term, x):
     assert "u is higher" in repr(difference)
 
 
+@pytest.mark.parametrize("term", ["s(x)", "s(x, z)", "s(x, z, kind='matern', nu=0.5, length=0.3)"])
+def test_the_difference_of_two_groups_is_twice_the_deviation_of_one(term):
+    data = DATA.assign(y=DATA["y"] + (DATA["h"] == "u") * np.cos(9 * DATA["x"]))
+    found, at = fit(f"y ~ {term}*h + z" if term == "s(x)" else f"y ~ {term}*h", data), {"z": 0.5}
+    table = found.difference("x", "h", "u", "v", at).table
+    own = found.predict(table.assign(h="u", **at), ["h", f"{term}:h"], interval=True)
+    np.testing.assert_allclose(table[["mean", "mean_se"]], 2 * own[["mean", "mean_se"]], rtol=1e-6)
+
+
+def test_a_difference_is_not_for_one_subject():
+    with pytest.raises(ssa.SSANOVAError, match=r"population.*'subject'"):
+        fit("y ~ s(x)*h + re(subject)").difference("x", "h", "u", "v", {"subject": 1})
+
+
 def test_new_dates_may_be_text_with_gaps():
     found = fit("y ~ s(day) + z", DATA.assign(day=DAYS.mask(DATA.index < 5)), missing="qple")
     new = pd.DataFrame({"day": ["2020-05-01", None, "2020-06-01"], "z": [0.3, 0.4, None]})
@@ -73,3 +87,11 @@ def test_dcor_takes_ids_for_the_pedigree_of_the_model():
     pd.testing.assert_frame_equal(
         found.dcor(groups, id="person", permutations=9).table, found.dcor(groups, permutations=9).table
     )
+
+
+def test_dcor_within_one_family_names_its_own_remedy():
+    family = ssa.Kinship.from_pedigree(DATA.assign(father=999, mother=998), "person", "father", "mother")
+    with pytest.raises(ssa.SSANOVAError, match="swap_families=False"):
+        fit().dcor({"score": ["s(z)"]}, family)
+    table = fit().dcor({"score": ["s(z)"]}, family, permutations=9, swap_families=False).table
+    assert table["permuted"].str.startswith("rows").all()
