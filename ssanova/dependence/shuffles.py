@@ -48,7 +48,10 @@ def natural_shuffle(size: int, pedigree: Pedigree | None) -> Shuffle:
 
 def group_shuffle(groups: Groups) -> Shuffle:
     """Swaps whole groups, or a kinship's families."""
-    remedy = "Use smaller groups, or pass groups=False if the rows of one side are independent."
+    remedy = (
+        "Use smaller groups or, if the rows of one side are independent, pass groups=False "
+        "(swap_families=False in fit.dcor)."
+    )
     if isinstance(groups, Kinship):
         return _whole_groups(groups.families, "families", "families of equal size", remedy)
     return _whole_groups(groups, "groups", "groups of equal size", remedy)

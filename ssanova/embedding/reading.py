@@ -70,6 +70,7 @@ def read_new(source: Any, objects: Objects) -> tuple[Objects, sparse.csr_array]:
         values = _numbers(source.iloc[:, 2], _NEW)
         new = Objects(ids.rename(objects.ids.name), labelled=True)
     else:
+        source = _without_new_columns(source, objects.ids)
         new, positions = _match_rectangle(source, objects)
         matrix = source if sparse.issparse(source) else _numbers(source, _NEW)
         rows, columns, values = _entries(matrix)
@@ -201,6 +202,14 @@ def _entries(matrix: Any) -> tuple[Array, Array, Array]:
         return stored.row[observed], stored.col[observed], stored.data[observed]
     rows, columns = np.nonzero(~np.isnan(matrix))
     return rows, columns, matrix[rows, columns]
+
+
+def _without_new_columns(source: Any, ids: pd.Index) -> Any:
+    """Rows cut from a whole matrix also compare the new objects with each other, which placing cannot use."""
+    if not isinstance(source, pd.DataFrame):
+        return source
+    columns = normalise_ids(source.columns)
+    return source.loc[:, columns.isin(normalise_ids(ids)) | ~columns.isin(normalise_ids(source.index))]
 
 
 def _match_rectangle(source: Any, objects: Objects) -> tuple[Objects, Array]:

@@ -108,6 +108,9 @@ def object_coder(factor: Factor, source: Any, id: str | None, data: pd.DataFrame
                 f'For the embedding of a pedigree, write ped(kinship, kind="matern"), not {what}.'
             )
         return EmbeddingCoder(source.coordinates.copy(), RowIds(source.ids, source.labelled, id, data, what))
+    if isinstance(source, Kinship | Embedding):
+        right = "ped" if isinstance(source, Kinship) else "s"
+        raise SSANOVAError(f"{what} takes a matrix. For this {type(source).__name__}, write {right}(...).")
     if (size := max(getattr(source, "shape", ()), default=0)) > MAX_KERNEL_OBJECTS:
         raise SSANOVAError(f"{what} has {size:,} objects; the limit is {MAX_KERNEL_OBJECTS:,}.")
     values, labels = labelled_square(source, what)

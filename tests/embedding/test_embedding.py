@@ -49,6 +49,8 @@ def test_new_objects_land_at_their_true_distances(embedding, new):
 
 def test_one_row_is_one_object(embedding):
     pd.testing.assert_frame_equal(embedding.place(NEW.iloc[0]), embedding.place(NEW)[:1])
+    among_new = pd.DataFrame(1.0, NEW.index, NEW.index)
+    pd.testing.assert_frame_equal(embedding.place(NEW.join(among_new)), embedding.place(NEW))
     np.testing.assert_allclose(embedding.place(NEW.iloc[0].tolist()), embedding.place(NEW)[:1])
 
 
@@ -89,7 +91,7 @@ def test_too_few_dissimilarities_warn_and_still_give_numbers(embedding):
 @pytest.mark.parametrize(
     ("new", "message"),
     [
-        (ALL.iloc[20:], r"not found in the embedding: '\$20_"),
+        (ALL.iloc[21:], r"not found in the embedding: '\$20_"),
         (NEW.to_numpy()[:, 1:], "each of the 20 embedded objects"),
         (-NEW, "negative"),
         (NEW * np.nan, "No dissimilarity is observed"),

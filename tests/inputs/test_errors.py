@@ -35,6 +35,7 @@ FORMULAS = [
     ("y ~ s(x", r"Cannot read the formula 'y ~ s\(x'"),
     ("y ~ s(y)", "'y' is also among the predictors"),
     ("y ~ re('g')", "without quotes"),
+    ("y ~ kernel(kinship)", r"write ped\("),
     ("y ~ re(g:h)", r"re\(g\):re\(h\)"),
     ("y ~ np.log(s(x))", "must be a factor"),
     ("y ~ x.rank()", "depends on the other rows"),
