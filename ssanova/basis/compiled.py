@@ -85,45 +85,52 @@ def vector_times(first: Array, local: Array, runs: Array, vector: Array, padded:
             _add_four(padded, starts[run], vector[row], values, 4 * run)
 
 
+@_inlined
+def _place(runs: Array, places: Array, slots: Array, starts: Array, a: int, b: int) -> tuple[int, int]:
+    """Where the products of runs a and b start in a packed matrix, and the step between their four rows.
+
+    For each run, `places` holds where its tensor's block starts, the block's row length, and how many runs
+    earlier tensors have. `slots` places the products with its own tensor's runs.
+    """
+    length = places[a, 1]
+    top = places[a, 0] + (starts[a] - runs[a, 0]) * length
+    return (top + starts[b], length) if b < places[a, 2] else (top + slots[a, b], length - 1)
+
+
 @_compiled
-def quadratic_forms(first: Array, local: Array, runs: Array, padded: Array) -> Array:
-    """The diagonal of rows·matrix·rows′."""
+def quadratic_forms(
+    first: Array, local: Array, runs: Array, places: Array, slots: Array, packed: Array
+) -> Array:
+    """The diagonal of rows·matrix·rows′, for a matrix packed as `LocalRows` describes."""
     result, starts, values = np.empty(len(first)), np.empty(len(runs), np.intp), np.empty(4 * len(runs))
-    flat, length, sums = padded.ravel(), len(padded), np.empty(4)
     for row in _in_cell_order(first):
         _expand(first, local, runs, row, starts, values)
         total = 0.0
         for a in range(len(runs)):
             for b in range(a + 1):
-                sums[:] = 0
+                at, step = _place(runs, places, slots, starts, a, b)
                 for lane in range(4):
-                    _add_four(sums, 0, values[4 * a + lane], flat, (starts[a] + lane) * length + starts[b])
-                total += (1 if a == b else 2) * _dot_four(sums, 0, values, b)
+                    product = values[4 * a + lane] * _dot_four(packed, at + lane * step, values, b)
+                    total += product if a == b else 2 * product
         result[row] = total
     return result
 
 
 @_compiled
 def packed_gram(
-    first: Array, local: Array, runs: Array, weights: Array, places: Array, slots: Array, padded: Array
+    first: Array, local: Array, runs: Array, weights: Array, places: Array, slots: Array, packed: Array
 ) -> None:
-    """Add the runs' weighted cross-products to `padded`, packed as `LocalRows` describes.
-
-    For each run, `places` holds where its tensor's block starts, the block's row length, and how many runs
-    earlier tensors have. `slots` places the products with its own tensor's runs.
-    """
+    """Add the runs' weighted cross-products to a matrix packed as `LocalRows` describes."""
     starts, values = np.empty(len(runs), np.intp), np.empty(4 * len(runs))
     for row in _in_cell_order(first):
         _expand(first, local, runs, row, starts, values)
         weight = weights[row]
         for a in range(len(runs)):
-            length, earlier = places[a, 1], places[a, 2]
-            top = places[a, 0] + (starts[a] - runs[a, 0]) * length
             factors = values[4 * a], values[4 * a + 1], values[4 * a + 2], values[4 * a + 3]
             for b in range(a + 1):
-                at, step = (top + starts[b], length) if b < earlier else (top + slots[a, b], length - 1)
+                at, step = _place(runs, places, slots, starts, a, b)
                 for lane in range(4):
-                    _add_four(padded, at + lane * step, weight * factors[lane], values, 4 * b)
+                    _add_four(packed, at + lane * step, weight * factors[lane], values, 4 * b)
 
 
 @_compiled

@@ -1,7 +1,7 @@
 """Design rows in the local functions, whose cost does not grow with the ranks."""
 
 import itertools
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
@@ -119,34 +119,52 @@ class LocalRows:
             local[:, number, : marginal.width] = functions.T
         return LocalMatrix((first, local, self._runs), int(self._local_starts[-1]))
 
+    def _packed_zeros(self) -> Array:
+        places, _, _, ends = self._packing
+        return np.zeros(ends[-1] + RUN * places[:, 1].max())  # A short run reaches past its end.
+
+    def _blocks(self, packed: Array) -> Iterator[tuple[Tensor, Array, Array, Array, slice]]:
+        """Each tensor, its products with earlier tensors, its bands and their diagonals, and its columns."""
+        _, _, diagonals, ends = self._packing
+        for k, (tensor, block) in enumerate(zip(self.tensors, np.split(packed, ends), strict=False)):
+            earlier, bands = np.hsplit(block.reshape(tensor.local_size, -1), [self._local_starts[k]])
+            yield tensor, earlier, bands, diagonals[k], slice(self._starts[k], self._starts[k + 1])
+
     def gram(self, rows: LocalMatrix, weights: Array) -> Array:
-        places, slots, _, ends = self._packing
-        packed = np.zeros(ends[-1] + RUN * places[:, 1].max())  # A short run adds zeros past its end.
-        _loops().packed_gram(*rows.arrays, weights, places, slots, packed)
+        packed = self._packed_zeros()
+        _loops().packed_gram(*rows.arrays, weights, *self._packing[:2], packed)
         return packed
 
     def reduce_gram(self, packed: Array) -> Array:
-        _, _, diagonals, ends = self._packing
         result = np.zeros((self._starts[-1], self._starts[-1]))
-        for k, (tensor, block) in enumerate(zip(self.tensors, np.split(packed, ends), strict=False)):
-            block, transform = block.reshape(tensor.local_size, -1), tensor.transform
-            first, own = self._local_starts[k], slice(self._starts[k], self._starts[k + 1])
-            result[: own.start, own] = self.reduce(block[:, :first].T @ transform)
-            bands = block[:, first:].copy()
+        for tensor, earlier, bands, diagonals, own in self._blocks(packed):
+            transform, bands = tensor.transform, bands.copy()
+            result[: own.start, own] = self.reduce(earlier.T @ transform)
             bands[:, :_BAND] /= 2  # A run's products with itself fill both triangles.
-            result[own, own] = transform.T @ _loops().banded_product(bands, diagonals[k], transform)
+            result[own, own] = transform.T @ _loops().banded_product(bands, diagonals, transform)
         return result + result.T
 
-    def expand(self, vector: Array) -> Array:
-        pieces = np.split(vector, self._starts[1:-1])
-        return np.concatenate([t.transform @ piece for t, piece in zip(self.tensors, pieces, strict=True)])
+    def quadratic(self, matrix: Array) -> Callable[[LocalMatrix], Array]:
+        packed = self._packed_zeros()
+        for tensor, earlier, bands, diagonals, own in self._blocks(packed):
+            transform = tensor.transform
+            earlier[:] = transform @ self.expand(matrix[: own.start, own]).T
+            left, size = transform @ matrix[own, own], len(transform)
+            for band, diagonal in zip(bands.T, diagonals, strict=True):
+                rows = np.arange(max(diagonal, 0), size + min(diagonal, 0))
+                band[rows] = np.einsum("ij,ij->i", left[rows], transform[rows - diagonal])
+        return lambda rows: _loops().quadratic_forms(*rows.arrays, *self._packing[:2], packed)
+
+    def expand(self, matrix: Array) -> Array:
+        """T·matrix, where `matrix` may stop after any tensor's columns."""
+        return _by_blocks([tensor.transform for tensor in self.tensors], self._starts, matrix)
 
     def reduce(self, matrix: Array) -> Array:
         """T′·matrix, where `matrix` may stop after any tensor's local functions."""
-        pairs = zip(self.tensors, self._local_starts, strict=False)
-        pieces = [t.transform.T @ matrix[at : at + t.local_size] for t, at in pairs if at < len(matrix)]
-        return np.concatenate(pieces) if pieces else matrix
+        return _by_blocks([tensor.transform.T for tensor in self.tensors], self._local_starts, matrix)
 
-    def quadratic(self, matrix: Array) -> Any:
-        padded = np.pad(self.expand(self.expand(matrix).T), (0, RUN))
-        return lambda rows: _loops().quadratic_forms(*rows.arrays, padded)
+
+def _by_blocks(blocks: list[Array], starts: Array, matrix: Array) -> Array:
+    pairs = zip(blocks, starts, strict=False)
+    pieces = [block @ matrix[start : start + block.shape[1]] for block, start in pairs if start < len(matrix)]
+    return np.concatenate(pieces) if pieces else matrix

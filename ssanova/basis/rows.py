@@ -14,7 +14,7 @@ from ssanova.solver.sample import Values
 from ssanova.support.arrays import Array
 
 LOCAL_FROM = 8_000  # Fewer rows do not repay loading the compiled loops.
-_MOST_LOCAL_FUNCTIONS = 12_000
+_MOST_LOCAL_FUNCTIONS = 20_000
 
 
 class DenseRows:

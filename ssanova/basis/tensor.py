@@ -102,6 +102,9 @@ class Tensor:
             [s.variances * (s.part.variance if s.part.subspace < 0 else 1) for s in self.spans]
         )
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "transform"}  # Large, and quick.
+
     def _marginals(self) -> list[Marginal]:
         crossed = len(self.needs) > 1
         return [

@@ -186,7 +186,7 @@ class Estimator:
             tuner = self._settled(design, task, rules, None if growths else restart)
             ranks = needed_ranks(design, tuner, slack)
             if (ranks == design.ranks).all() or growths == _MOST_GROWTHS:
-                tuner.finish(self.optimum if restart is None else None)
+                tuner.finish(self.optimum if restart is None else None, rough=slack > 1)
                 self.optimum = tuner.system.rho
                 ranks = needed_ranks(design, tuner, slack)
                 if (ranks == design.ranks).all():

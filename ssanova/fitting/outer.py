@@ -14,6 +14,7 @@ from ssanova.support.arrays import Array
 _LENGTHS = np.log([0.03, 0.12, 0.45, 1.7, 6.5, 25])
 _CORRELATIONS = np.array([-3.5, -1, 0, 0.8, 2, 4.5])
 _DISPERSIONS = np.log([1e-7, 0.01, 0.1, 1, 10, 300])
+_FLAT = 0.02  # A change of the criterion that is not worth following.
 _CONTENDER = 3.0  # How far above the best an order's grid may lie and still be refined.
 
 
@@ -72,7 +73,9 @@ def _downhill(value: Callable[[float], float], grid: Array) -> int:
     """The position of the local minimum on the grid that its middle leads to."""
     position = len(grid) // 2
     for step in (-1, 1):
-        while 0 <= position + step < len(grid) and value(grid[position + step]) < value(grid[position]):
+        while (
+            0 <= position + step < len(grid) and value(grid[position + step]) < value(grid[position]) - _FLAT
+        ):
             position += step
     return position
 
@@ -82,7 +85,7 @@ def _minimum(value: Callable[[float], float], grid: Array, tolerance: float) -> 
 
     position = _downhill(value, grid)
     bounds = grid[max(position - 1, 0)], grid[min(position + 1, len(grid) - 1)]
-    if max(map(value, bounds)) < value(grid[position]) + 0.02:
+    if max(map(value, bounds)) < value(grid[position]) + _FLAT:
         return float(grid[position])
     if position in (0, len(grid) - 1):
         inward = grid[position] + 2 * tolerance * (1 if position == 0 else -1)

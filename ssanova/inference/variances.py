@@ -12,7 +12,6 @@ from ssanova.inference.bands import pointwise_critical
 from ssanova.inference.fitted import Fitted
 from ssanova.inference.significance import subspaces_of
 from ssanova.solver.averaging import rho_deviation
-from ssanova.solver.likelihood import Likelihood
 from ssanova.solver.propagation import Propagation
 from ssanova.solver.system import System
 from ssanova.support.arrays import Array
@@ -41,10 +40,9 @@ def variance_table(fitted: Fitted, alpha: float) -> pd.DataFrame:
 
 
 def is_propagated(fitted: Fitted) -> bool:
-    """Whether the variances come from expectation propagation: for `ped` on complete Bernoulli rows."""
-    plain = type(fitted.estimate.tuner.problem.task.likelihood) is Likelihood
+    """Whether the variances come from expectation propagation: for `ped` on binary responses."""
     has_ped = any(factor.call == "ped" for factor in fitted.formula.factors)
-    return plain and has_ped and fitted.family.link_name == "logit" and fitted.options.smoothing is None
+    return has_ped and fitted.family.link_name == "logit" and fitted.options.smoothing is None
 
 
 def _relative_variance(fitted: Fitted, own: Array, rho: Array) -> float:

@@ -8,7 +8,7 @@ from functools import cached_property, reduce
 from types import NoneType
 from typing import Any, TypeVar
 
-import cloudpickle  # type: ignore[import-untyped]
+import cloudpickle
 import dask
 import pandas as pd
 from dask.dataframe.utils import make_meta

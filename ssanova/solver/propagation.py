@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from ssanova.solver.criteria import Score
 from ssanova.solver.exact import leverage_function
@@ -33,11 +34,27 @@ class _Sites(Likelihood):
     def __init__(self, family: Family) -> None:
         self.family = family
         self.sites: dict[int, tuple[Array, Array, float]] = {}
+        self.units: dict[int, tuple[csr_array | None, Array]] = {}
+
+    def start_from(self, chunk: Any, eta: Array, found: Derivatives) -> None:
+        """Take Laplace's sites. A subject with missing covariates stays linearised as it is there."""
+        gradient = chunk.weights * self.family.derivatives(chunk.response, found.eta)[1]
+        self.sites[id(chunk)] = found.weights, gradient + found.weights * found.eta, 0.0
+        self.units[id(chunk)] = (
+            found.mixing,
+            found.eta - (eta if found.mixing is None else found.mixing @ eta),
+        )
+
+    def start(self, chunk: Any, average: float, offset: Array) -> Array:
+        return offset
 
     def derivatives(self, chunk: Any, eta: Array) -> Derivatives:
         precision, shift, constant = self.sites[id(chunk)]
+        mixing, offset = self.units[id(chunk)]
+        eta = offset + (eta if mixing is None else mixing @ eta)
         deviance, gradient = constant + (precision * eta - 2 * shift) @ eta, shift - precision * eta
-        return Derivatives(deviance, deviance, gradient, precision, eta, gradient)
+        gradient = gradient if mixing is None else gradient @ mixing
+        return Derivatives(deviance, deviance, gradient, precision, eta, gradient, mixing)
 
     def match(self, chunk: Any, mean: Array, variance: Array) -> float:
         """Move the sites toward the likelihood's moments, and return how far the posterior was from them."""
@@ -73,8 +90,8 @@ class Propagation:
         self._likelihood = _Sites(task.likelihood.family)
         self._problem = Problem(tuner.problem.basis, replace(task, likelihood=self._likelihood))
         for chunk in self._problem.sample.each(lambda chunk: chunk):
-            found = task.likelihood.derivatives(chunk, tuner.predictor.eta(chunk))
-            self._likelihood.sites[id(chunk)] = found.weights, found.gradient + found.weights * found.eta, 0.0
+            eta = tuner.predictor.eta(chunk)
+            self._likelihood.start_from(chunk, eta, task.likelihood.derivatives(chunk, eta))
         totals = np.array([subspace.variances.sum() for subspace in self._problem.basis.subspaces])
         self._prior_variances = totals * tuner.system.prior.random
         lower = np.where(tuner.system.prior.random, -np.log(_LARGEST_VARIANCE), tuner.limits.lower)
@@ -111,6 +128,7 @@ class Propagation:
 
         def matched(chunk: Any) -> tuple[float]:
             rows = problem.rows(chunk)
-            return (self._likelihood.match(chunk, predictor.eta(chunk, rows), variances(rows)),)
+            units = self._likelihood.derivatives(chunk, predictor.eta(chunk, rows))
+            return (self._likelihood.match(chunk, units.eta, variances(rows.mixed(units.mixing))),)
 
         return problem.sample.total(matched)[0]

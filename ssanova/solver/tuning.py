@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -52,6 +53,9 @@ class Tuner:
         start = np.where(np.isnan(start), limits.start, start)
         self.score, self.converged = self._search(start, equations, self.reml, self.limits)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_profiles": []}
+
     @property
     def system(self) -> System:
         return self.score.system
@@ -89,11 +93,17 @@ class Tuner:
                 return
         self._iterate(tolerance, self._retuned)
 
-    def finish(self, resume: Array | None = None) -> None:
-        """Go on to the minimum of the rules' criterion. `resume` is that of a similar problem."""
+    def finish(self, resume: Array | None = None, rough: bool = False) -> None:
+        """Go on to the minimum of the rules' criterion. `resume` is that of a similar problem.
+
+        A `rough` finish only follows that minimum, far enough to compare Matérn shapes by it.
+        """
         likelihood, method = self.problem.task.likelihood, self.rules.method
         gaussian = likelihood.family.name == "gaussian"
         done = not len(self.system.rho) or (method == "reml" and (gaussian or self.problem.layout is None))
+        if rough and resume is not None and not (done or gaussian):
+            self.score, self.converged = self._search_exactly(resume, self.reml.scale(self.system), _NEAR / 5)
+            return
         self.settle(_FINE if done else _NEAR)
         if done:
             return
@@ -158,7 +168,7 @@ class Tuner:
 
         return minimise(objective, start, limits, criterion.exact_hessian, self._precision)
 
-    def _search_exactly(self, start: Array, scale: float) -> Found:
+    def _search_exactly(self, start: Array, scale: float, tolerance: float = _FINE) -> Found:
         """Minimise a criterion that refits the model at each ρ."""
         latest = self.equations
 
@@ -174,7 +184,7 @@ class Tuner:
                 else gacv(at, self.reml, self.rules.alpha, scale)
             )
 
-        return minimise(objective, start, self.limits, False, _FINE)
+        return minimise(objective, start, self.limits, False, tolerance)
 
     def _escape(self, criterion: REML, search: Search, gain: float) -> bool:
         return self._restart(restarts(self.system, criterion, self.limits, self.profiles, gain), search, gain)
