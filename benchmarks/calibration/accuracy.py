@@ -18,7 +18,7 @@ def accuracy() -> pd.DataFrame:
         table["ratio"].mean(),
         rms(table["SE of ratio"]) / np.sqrt(len(table)),
     )
-    return table.rename_axis("design")
+    return table.assign(ratio=table["ratio"].map("{:.3f}".format)).rename_axis("design")
 
 
 def _compared(design: Design) -> dict[str, float]:

@@ -34,16 +34,16 @@ def reach(data: pd.DataFrame) -> float:
     return (table["mean"].abs() / (table["mean_ci_upper"] - table["mean"])).max()
 
 
-def false_regions(replicates: int = 1000) -> pd.DataFrame:
+def false_regions(replicates: int = 500) -> pd.DataFrame:
     """The percentage of null data sets with a region."""
     rows = []
-    for subjects, count in ((10, replicates), (6, replicates // 2), (30, replicates // 2)):
+    for subjects, count in ((10, replicates), (30, replicates // 2)):
         draws = (repeated_curves(rng, "none", subjects) for rng in generators(("regions", subjects), count))
         rows.append((subjects // 2, count, 100 * np.mean([reach(data) > 1 for data in draws])))
     return pd.DataFrame(rows, columns=["subjects in a group", "replicates", "with a region, %"])
 
 
-def difference_power(replicates: int = 250) -> pd.DataFrame:
+def difference_power(replicates: int = 150) -> pd.DataFrame:
     """Power at equal size, after the share of data sets in which each package's own band finds a region."""
     reaches = {name: _both_reaches(name, replicates) for name in _DIFFERENCES}
     rows = {}

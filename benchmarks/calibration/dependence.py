@@ -80,6 +80,9 @@ def score_dcor(replicates: int = 1000) -> pd.DataFrame:
 
     rows = []
     for design in ("Gaussian", "Bernoulli", "heritable", "adjusted"):
-        null, real = rates(design, 0, replicates), rates(design, 0.3, replicates // 4)
-        rows.append((design, null[0], real[0], null[1]))
-    return pd.DataFrame(rows, columns=["design", "size, %", "power, %", "size of plain `dcor_test`, %"])
+        count = replicates if design == "Gaussian" else replicates // 4
+        null, real = rates(design, 0, count), rates(design, 0.3, replicates // 10)
+        rows.append((design, count, null[0], real[0], null[1]))
+    return pd.DataFrame(
+        rows, columns=["design", "replicates", "size, %", "power, %", "size of plain `dcor_test`, %"]
+    )

@@ -16,7 +16,7 @@ def coverage(replicates: int = 200) -> pd.DataFrame:
     return _coverage_table("classic", CLASSIC, replicates)
 
 
-def second_coverage(replicates: int = 200) -> pd.DataFrame:
+def second_coverage(replicates: int = 100) -> pd.DataFrame:
     """The same for the second test function."""
     return _coverage_table("second", SECOND, replicates)
 

@@ -53,7 +53,7 @@ def _eye_study(rng: np.random.Generator) -> tuple[pd.DataFrame, pd.DataFrame]:
     return ssa.datasets.eye_study(seed=int(rng.integers(2**32)), truth=True)
 
 
-def qple_eye(replicates: int = 50) -> pd.DataFrame:
+def qple_eye(replicates: int = 20) -> pd.DataFrame:
     """The 2010 talk's experiment, with a new cohort for each replicate."""
     tables = {
         label: _summarised([_eye_replicate(rng, odds) for rng in generators(("eye", odds), replicates)])
@@ -70,7 +70,7 @@ def _eye_replicate(rng: np.random.Generator, odds: float) -> pd.DataFrame:
     return _judged(tables, data["true_marginal"]).assign(**{"shift at the bump": bump})
 
 
-def qple_gaussian(replicates: int = 50) -> pd.DataFrame:
+def qple_gaussian(replicates: int = 30) -> pd.DataFrame:
     """The second test function on 500 rows of skewed covariates, whose gaps depend on the response."""
     results = []
     for rng in generators("Gaussian gaps", replicates):
@@ -151,7 +151,7 @@ def _summarised(results: list[pd.DataFrame]) -> pd.DataFrame:
     return table
 
 
-def qple_random(replicates: int = 30) -> pd.DataFrame:
+def qple_random(replicates: int = 12) -> pd.DataFrame:
     """QPLE with `re` or `ped`, whose likelihood is approximate. The fit is judged without its random term."""
     designs = {"`re`, Gaussian, variance 1": _grouped, "`ped`, eye study, variance 12": _related}
     tables = {label: pd.concat(map(draw, generators(label, replicates))) for label, draw in designs.items()}

@@ -11,7 +11,7 @@ _ROWS, _TERMS, _KEPT_EDF = 500, 20, 0.5
 _REAL_EFFECTS = {"classic, and a line": (*CLASSIC.curves[:3], lambda x: x), "second": SECOND.curves}
 
 
-def selection(replicates: int = 100) -> pd.DataFrame:
+def selection(replicates: int = 50) -> pd.DataFrame:
     """A term is kept if its edf is at least 0.5."""
     names = [f"x{number}" for number in range(_TERMS)]
     formula, rows = "y ~ " + " + ".join(f"s({name})" for name in names), {}

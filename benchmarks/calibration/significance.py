@@ -12,29 +12,29 @@ _NULL = weakened(0, 0)
 # The strengths give powers near one half, where tests differ most.
 _POWER_DESIGNS = {
     Design("uniform", "gaussian", 200): weakened(0.3, 0.4),
-    Design("skewed", "gaussian", 200): weakened(0.35, 0.7),
     Design("uniform", "bernoulli", 600): weakened(0.35, 0.5),
 }
 
 
 def size(replicates: int = 1000) -> pd.DataFrame:
-    """The percentage of null terms that are rejected at 5%. The large designs get half of the replicates."""
+    """The percentage of null terms that are rejected at 5%. The large designs get a quarter as many."""
     rows = {}
     for design in DESIGNS:
-        count = replicates if design.rows < 1000 else replicates // 2
+        count = replicates if design.rows < 1000 else replicates // 4
         rates = 100 * (_pvalues(design, _nulls(design, count)) <= LEVEL).mean()
         rows[str(design)] = {"replicates": count, **rates.add_prefix("null ").add_suffix(", %")}
     return pd.DataFrame(rows).T.rename_axis("design")
 
 
-def power(replicates: int = 300) -> pd.DataFrame:
-    """Power at equal size."""
+def power(replicates: int = 600) -> pd.DataFrame:
+    """Power at equal size. The Bernoulli design, where mgcv is slower, gets a third of the replicates."""
     rows = {}
     for design, effects in _POWER_DESIGNS.items():
-        faint = [design.draw(rng, effects) for rng in generators(("power", str(design)), replicates)]
+        count = replicates if design.family == "gaussian" else replicates // 3
+        faint = [design.draw(rng, effects) for rng in generators(("power", str(design)), count)]
         null, real = (
             np.dstack([_pvalues(design, data), peer_results("significance.R", data, family=design.family)])
-            for data in (_nulls(design, replicates), faint)
+            for data in (_nulls(design, count), faint)
         )
         for position, term in enumerate(_TESTED):
             rows[str(design), term] = power_at_equal_size(-null[:, position], -real[:, position])

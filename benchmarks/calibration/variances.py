@@ -15,29 +15,32 @@ _RESIDUAL = {"gaussian": 1.0, "bernoulli": np.pi**2 / 3}
 _PEOPLE = 1000
 
 
-def heritability(replicates: int = 200) -> pd.DataFrame:
+def heritability(replicates: int = 100) -> pd.DataFrame:
     """`ped` on the families of `datasets.mortality`. Bernoulli heritability is on the latent scale."""
     data, kinship = cohort(_PEOPLE)
     root, rows = np.linalg.cholesky(2 * kinship.matrix.toarray()), []
     for family, residual in _RESIDUAL.items():
+        count = replicates if family == "gaussian" else replicates // 4
         for share in (0.2, 0.5):
             variance, results = residual * share / (1 - share), []
-            for rng in generators(("heritability", family, share), replicates):
+            for rng in generators(("heritability", family, share), count):
                 effects = np.sqrt(variance) * root @ rng.normal(size=_PEOPLE)
                 frame = _responses(rng, effects, family).set_index(data.index)
                 fit = ssa.fit("y ~ s(x) + ped(kinship)", frame, family=family, context={"kinship": kinship})
                 results.append(_estimates(fit, variance))
-            rows.append({"family": family, "true share": share, **pd.DataFrame(results).mean()})
+            rows.append(
+                {"family": family, "replicates": count, "true share": share, **pd.DataFrame(results).mean()}
+            )
     return pd.DataFrame(rows)
 
 
-def random_intercepts(replicates: int = 1000) -> pd.DataFrame:
-    """`re` with variance 0 for the size of its test, and 0.5 in a fifth as many replicates for the rest."""
+def random_intercepts(replicates: int = 400) -> pd.DataFrame:
+    """`re` with variance 0 for the size of its test, and 0.5 in a quarter as many replicates for the rest."""
     rows = []
     for family in _RESIDUAL:
         for groups, members in ((8, 25), (60, 5)):
             null = _grouped_fits(family, groups, members, 0.0, replicates)
-            real = _grouped_fits(family, groups, members, 0.5, replicates // 5)
+            real = _grouped_fits(family, groups, members, 0.5, replicates // 4)
             row = {"family": family, "groups": f"{groups} of {members}"}
             row["size, %"] = 100 * np.mean([fit.anova()["pvalue"]["re(g)"] <= LEVEL for fit in null])
             rows.append(row | dict(pd.DataFrame(_estimates(fit, 0.5) for fit in real).mean()))
