@@ -2,6 +2,9 @@
 
 import argparse
 import inspect
+from collections.abc import Callable
+
+import pandas as pd
 
 from benchmarks.calibration import (
     accuracy,
@@ -15,7 +18,7 @@ from benchmarks.calibration import (
 )
 from benchmarks.peers import markdown_table
 
-_PARTS = (
+_PARTS: tuple[Callable[..., pd.DataFrame], ...] = (
     intervals.coverage,
     intervals.second_coverage,
     intervals.log_normal,

@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 
 import ssanova as ssa
+from benchmarks.calibration.designs import Curve
 from benchmarks.calibration.replication import generators, peer_results, power_at_equal_size
 from ssanova.support.arrays import Array
 
 FORMULA = "y ~ s(x)*g + s(x)*re(subject)"
 _POINTS = 30
-_DIFFERENCES = {
+_DIFFERENCES: dict[str, Curve] = {
     "none": np.zeros_like,
     "a bump": lambda x: 0.9 * np.exp(-(((x - 0.5) / 0.15) ** 2)),
     "a shift": lambda x: np.full_like(x, 0.6),

@@ -116,8 +116,8 @@ def _judged(tables: dict[str, pd.DataFrame], truth: pd.Series) -> pd.DataFrame:
 
 def _imputed(gapped: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
     """One draw of scikit-learn's chained imputation, given the response too."""
-    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
-    from sklearn.impute import IterativeImputer
+    from sklearn.experimental import enable_iterative_imputer  # type: ignore[import-untyped]  # noqa: F401
+    from sklearn.impute import IterativeImputer  # type: ignore[import-untyped]
 
     factors = gapped.select_dtypes("category")
     codes = gapped.assign(

@@ -24,7 +24,7 @@ def pointwise_critical(alpha: float) -> float:
 def simultaneous_critical(dense: Array, sparse: csr_array, own: Array, alpha: float, seed: int) -> float:
     """The 1 − alpha quantile of the largest standardised error, by simulation.
 
-    Row i's error is its rows of `dense` and `sparse` times white noise, plus independent noise of variance `own`.
+    A row's error is its `dense` and `sparse` entries times white noise, plus noise of variance `own`.
     """
     variance = np.square(dense).sum(axis=1) + sparse.power(2).sum(axis=1) + own
     weights = np.divide(1, np.sqrt(variance), out=np.zeros_like(variance), where=variance > 0)[:, None]
