@@ -70,7 +70,12 @@ def _held_out(pairs: Pairs, rng: np.random.Generator) -> list[Array]:
     folds: list[Array] = []
     for fold in range(_FOLDS):
         held = fold_of == fold
-        tree = minimum_spanning_tree(distinct.graph(1.0 + held)).tocoo()
+        graph = distinct.graph(1.0 + held).tocsr()
+        graph.indices, graph.indptr = (
+            graph.indices.astype(np.int32),
+            graph.indptr.astype(np.int32),
+        )  # For scipy.
+        tree = minimum_spanning_tree(graph).tocoo()
         ends = np.sort([tree.row, tree.col], axis=0).astype(np.intp)
         held &= ~np.isin(distinct.cells, ends[0] * pairs.size + ends[1])
         if held.any():

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ssanova.formula.expressions import callers_variables
-from ssanova.formula.reader import WEIGHTS, Reader, complete_rows, is_missing, weights_of
+from ssanova.formula.reader import Reader, complete_rows, is_missing, weights_of
 from ssanova.formula.response import find_family
 from ssanova.formula.rows import RowCounts, model_frame, series_columns, time_order, usable_rows
 from ssanova.missing.expansion import Covariates
@@ -120,12 +120,6 @@ class Dataset:
         )
         average = float(total / weight)
         self.reader.response.check_average(average)
-        unweighted = family.name == "binomial" and WEIGHTS not in self.frame
-        if unweighted and any(sample.each(lambda rows: (rows.response % 1).any())):
-            raise SSANOVAError(
-                f"The binomial response {self.reader.response.name!r} holds proportions, so weights= must "
-                "give the number of trials behind each."
-            )
         shift = float(family.link(np.array(average))) - offset / row_count
         return Task(sample, likelihood, self.counts.used, row_count, average, shift), covariates
 
