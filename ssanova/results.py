@@ -341,7 +341,7 @@ class SSANOVAResults:
         return project(self._fitted, terms)
 
     @single_threaded_blas()
-    def scores(self, groups: Mapping[Hashable, Any], new: Any = None) -> dict[Hashable, pd.DataFrame]:
+    def scores(self, groups: Mapping[Any, Any], new: Any = None) -> dict[Hashable, pd.DataFrame]:
         """Fitted effects, gathered into named scores.
 
         Parameters
@@ -363,7 +363,7 @@ class SSANOVAResults:
     @single_threaded_blas()
     def dcor(
         self,
-        groups: Mapping[Hashable, Any],
+        groups: Mapping[Any, Any],
         pedigree: Any = None,
         id: Any = None,
         adjust: Terms = None,

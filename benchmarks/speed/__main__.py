@@ -39,10 +39,15 @@ COLUMNS = [
 def main(names):
     parts = {part.__name__: part for part in PARTS}
     for name in names or parts:
-        table = pd.DataFrame(parts[name]()).assign(part=name).reindex(columns=COLUMNS)
+        measured = []
+        for row in parts[name]():
+            print(
+                *(f"{value:.3g}" if isinstance(value, float) else value for value in row.values()), sep=" | "
+            )
+            measured.append(row)
+        table = pd.DataFrame(measured).assign(part=name).reindex(columns=COLUMNS)
         table["rows"] = [None if pd.isna(n) else f"{n:,.0f}" for n in table["rows"]]
         lines = markdown_table(table).splitlines()
-        print("\n".join(lines[2:]), flush=True)
         before, old, after = re.split(
             r"(?<=<!-- timings -->\n)|(?=<!-- end of timings -->)", PAGE.read_text()
         )

@@ -22,7 +22,7 @@ def timed(function):
     start = perf_counter()
     result = function()
     first = perf_counter() - start
-    return result, first if first > 6 else min(first, best_time(function, 9 if first < 0.3 else 2))
+    return result, first if first > 3 else min(first, best_time(function, 9 if first < 0.3 else 2))
 
 
 def rmse(fitted, new):
@@ -76,7 +76,7 @@ def python_peer(peer, terms, data, new, family, target, skip=0):
     run = {"mgcv-rust": rust, "gamfit": gamfit}[peer]
     for sizes in list(zip(SIZES, CROSSED_SIZES, strict=True))[skip:]:
         fitted, seconds = timed(lambda sizes=sizes: run(*sizes))
-        if rmse(fitted, new) <= 1.05 * target or seconds > 5:
+        if rmse(fitted, new) <= 1.05 * target or seconds > 2:
             break
     return seconds, rmse(fitted, new)
 
@@ -122,13 +122,13 @@ def small():
 
 
 def medium():
-    yield from four_terms("uniform", 10_000, ["gam", "bam", "mgcv-rust", "gamfit"])
-    yield from four_terms("skewed", 10_000, ["bam", "mgcv-rust", "gamfit"])
-    yield from four_terms("skewed", 100_000, ["bam", "mgcv-rust", "gamfit"])
+    yield from four_terms("uniform", 10_000, ["bam", "mgcv-rust"])
+    yield from four_terms("skewed", 10_000, ["bam", "mgcv-rust"])
+    yield from four_terms("skewed", 100_000, ["bam", "mgcv-rust"])
 
 
 def slow_peers():
-    yield from four_terms("uniform", 10_000, ["gss"])
+    yield from four_terms("uniform", 10_000, ["gam", "gamfit", "gss"], skip=1)
 
 
 def large():

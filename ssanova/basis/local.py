@@ -13,7 +13,6 @@ from ssanova.basis.marginal import Marginal
 from ssanova.basis.tensor import Tensor
 from ssanova.solver.sample import Values
 from ssanova.support.arrays import Array
-from ssanova.support.threads import core_count
 
 RUN = 4  # The most local functions of one marginal that are not zero at a point.
 _BAND = 2 * RUN - 1
@@ -55,11 +54,10 @@ class LocalRows:
     functions, then those with its own tensor's, which lie on a few diagonals.
     """
 
-    def __init__(self, tensors: Sequence[Tensor], length: int) -> None:
+    def __init__(self, tensors: Sequence[Tensor]) -> None:
         self.tensors = tensors
         # Each chunk has its own sums to clear and add up, so large sums need long chunks.
-        longest = max(25_000, packed_size(tensors) // 25)
-        self.chunk_size = int(np.clip(-(-length // core_count()), 4_000, longest))
+        self.chunk_size = max(25_000, packed_size(tensors) // 25)
         self._local_starts = np.cumsum([0] + [tensor.local_size for tensor in tensors])
         self._starts = np.cumsum([0] + [tensor.size for tensor in tensors])
         pairs = (pair for tensor in tensors for pair in tensor.local_factors)
@@ -139,7 +137,7 @@ class LocalRows:
         result = np.zeros((self._starts[-1], self._starts[-1]))
         for tensor, earlier, bands, diagonals, own in self._blocks(packed):
             transform, bands = tensor.transform, bands.copy()
-            result[: own.start, own] = self.reduce(earlier.T @ transform)
+            result[: own.start, own] = self.reduce(earlier.T) @ transform
             bands[:, :_BAND] /= 2  # A run's products with itself fill both triangles.
             result[own, own] = transform.T @ _loops().banded_product(bands, diagonals, transform)
         return result + result.T

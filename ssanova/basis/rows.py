@@ -70,7 +70,7 @@ def row_builder(tensors: Sequence[Tensor], length: int, local: bool) -> DenseRow
         return dense
     if sum(tensor.local_size for tensor in tensors) > _MOST_LOCAL_FUNCTIONS:
         return dense
-    sparse, packed = LocalRows(tensors, length), packed_size(tensors)
+    sparse, packed = LocalRows(tensors), packed_size(tensors)
     runs = sum(prod(marginal.width for _, marginal in tensor.local_factors[:-1]) for tensor in tensors)
     # Nanoseconds, roughly: for each row, for each chunk's sums, and for taking them to the design's columns.
     dense_cost = length * (0.03 * dense.width**2 + 6 * dense.width)

@@ -9,6 +9,7 @@ import numpy as np
 
 from ssanova.solver.criteria import GCV, REML, Score
 from ssanova.solver.exact import Expansion, gacv, laplace
+from ssanova.solver.likelihood import Likelihood
 from ssanova.solver.problem import Predictor, Problem
 from ssanova.solver.profiles import Profile
 from ssanova.solver.reweighting import Divergence, reweighted
@@ -19,6 +20,7 @@ from ssanova.support.arrays import Array
 # In units of −2 log-likelihood: 1e-4 is a hundredth of a standard error.
 _ROUGH, _NEAR, _FINE, _INNER, _UNTUNED = 20.0, 0.1, 1e-4, 1e-6, 1e-11
 _ROUGH_SEARCH, _SEARCH = 0.3, 2e-5
+_MANY_ROWS = 5_000
 _STEEPEST_FALL = 4.0
 _UNRESTRAINED_PASSES = 4
 
@@ -104,7 +106,9 @@ class Tuner:
         if rough and resume is not None and not (done or gaussian):
             self.score, self.converged = self._search_exactly(resume, self.reml.scale(self.system), _NEAR / 5)
             return
-        self.settle(_FINE if done else _NEAR)
+        # On many independent rows each step gains two digits or more, so the last one may be longer.
+        quick = type(likelihood) is Likelihood and self.problem.task.count >= _MANY_ROWS
+        self.settle(_FINE if done and not quick else _NEAR)
         if done:
             return
         working, scale = self.reml, self.reml.scale(self.system)
