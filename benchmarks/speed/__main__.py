@@ -62,4 +62,5 @@ if __name__ == "__main__":
     os.environ["TQDM_DISABLE"] = "1"
     matplotlib.use("agg")
     warnings.filterwarnings("ignore", "Extrapolating", ssa.SSANOVAWarning)
+    warnings.filterwarnings("ignore", "k for predictor")  # mgcv-rust, on a variable with few values.
     main(sys.argv[1:])

@@ -74,7 +74,9 @@ class Spline:
         axis = self._crossed_axis if crossed and self._crossed_axis.fences else self.axis
         wanted = max(_KNOTS_PER_FUNCTION[self.degree] * rank - 2, self._fewest_intervals[crossed])
         while True:
-            intervals = min(round_up(wanted, (4, 5, 6, 8)), len(self.edges))
+            intervals = round_up(wanted, (4, 5, 6, 8))
+            if 1.4 * intervals >= len(self.edges):  # Near enough to every value, after which nothing changes.
+                intervals = len(self.edges)
             key = (intervals, axis is self.axis)
             if key not in self._marginals:
                 self._marginals[key] = SplineMarginal(self, axis, intervals)

@@ -11,7 +11,7 @@ import numpy as np
 from ssanova.basis.groupings import Grouping
 from ssanova.basis.marginal import Domain, Marginal
 from ssanova.solver.sample import Values
-from ssanova.support.arrays import Array
+from ssanova.support.arrays import Array, chunks
 
 
 @dataclass(frozen=True)
@@ -117,10 +117,12 @@ class Tensor:
         if not self.marginals:
             out[:] = 1
         for f, (key, marginal) in enumerate(zip(self.product.keys, self.marginals, strict=True)):
+            table = features(key, marginal)
             if f == 0:
-                features(key, marginal).take(self.index[0], axis=0, out=out, mode="clip")
-            else:
-                out *= features(key, marginal)[self.index[f]]
+                table.take(self.index[0], axis=0, out=out, mode="clip")
+                continue
+            for some in chunks(self.size, 16):  # Small enough for the cache.
+                out[some] *= table[self.index[f, some]]
 
     @cached_property
     def transform(self) -> Array:

@@ -20,8 +20,8 @@ from ssanova.solver.layout import MAX_DENSE
 from ssanova.solver.tuning import Tuner
 from ssanova.support.arrays import Array
 
-# The share of variance that may be lost, and how far both bounds may loosen on many rows. Predictions add back
-# what a kernel's tail held, and its columns are dear.
+# The share of variance that may be lost, and how far both bounds may loosen on many rows. Predictions add
+# back what a kernel's tail held, and its columns are dear.
 _ALLOWANCE, _KERNEL_ALLOWANCE = (0.03, 1.0), (0.12, 2.0)
 _SQUARED_ERROR = 4e-4
 _SMALLEST_EDF = 4.0  # Smaller subspaces are judged as if they had this much.

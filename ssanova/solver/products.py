@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from ssanova.support.arrays import Array
+from ssanova.support.arrays import Array, chunks
 
 
 def gram(rows: Array, weights: Array) -> Array:
@@ -20,7 +20,12 @@ def gram(rows: Array, weights: Array) -> Array:
 
 def quadratic_forms(rows: Array, matrix: Array) -> Array:
     """The diagonal of rows·matrix·rows′, for a symmetric matrix."""
-    return np.einsum("ji,ji->i", matrix @ rows.T, rows.T)
+    columns, total = rows.T, np.zeros(len(rows))
+    # By blocks of the lower triangle, which nearly halves the work.
+    for block in chunks(len(matrix), 64):
+        doubled = np.hstack([2 * matrix[block, : block.start], matrix[block, block]])
+        total += np.einsum("ji,ji->i", doubled @ columns[: block.stop], columns[block])
+    return total
 
 
 def fixed_width(columns: Array, entries: Array, size: int) -> csr_array:

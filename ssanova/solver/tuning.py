@@ -78,7 +78,7 @@ class Tuner:
 
     def approach(self) -> None:
         """Get near enough to the REML fit to tell whether the ranks suffice."""
-        self._iterate(_ROUGH, self._retuned)
+        self._iterate(max(_ROUGH, self.problem.task.count / 50), self._retuned)
 
     def settle(self, tolerance: float = _FINE) -> None:
         """REML on the working data, retuned after each pass, until the fit moves by less than `tolerance`."""
