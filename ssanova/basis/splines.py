@@ -17,7 +17,8 @@ from ssanova.support.arrays import Array
 _MARGIN = 0.05  # How far the uniform measure reaches past the data.
 _KNOTS_PER_FUNCTION = {1: 4.0, 3: 1.1}
 # The fewest intervals below so many rows, alone and in a product. They spare most fits a change of knots.
-_ROW_COUNTS, _FEWEST_INTERVALS = (8_000, 30_000, 300_000), ((32, 32), (64, 24), (96, 32), (128, 48))
+_ROW_COUNTS = (8_000, 30_000, 300_000, 3_000_000)
+_FEWEST_INTERVALS = ((32, 32), (64, 24), (96, 32), (160, 48), (256, 80))
 # In widths of the central 98% of the data. One far value rules a product, so its fence is nearer.
 _FENCE, _CROSSED_FENCE = 100, 3
 
