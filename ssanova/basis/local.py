@@ -149,8 +149,10 @@ class LocalRows:
             earlier[:] = transform @ self.expand(matrix[: own.start, own]).T
             left, size = transform @ matrix[own, own], len(transform)
             for band, diagonal in zip(bands.T, diagonals, strict=True):
-                rows = np.arange(max(diagonal, 0), size + min(diagonal, 0))
-                band[rows] = np.einsum("ij,ij->i", left[rows], transform[rows - diagonal])
+                start = min(max(diagonal, 0), size)
+                stop = max(size + min(diagonal, 0), start)
+                others = transform[start - diagonal : stop - diagonal] if start < stop else transform[:0]
+                band[start:stop] = np.einsum("ij,ij->i", left[start:stop], others)
         return lambda rows: _loops().quadratic_forms(*rows.arrays, *self._packing[:2], packed)
 
     def expand(self, matrix: Array) -> Array:
