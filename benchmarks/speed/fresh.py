@@ -9,14 +9,16 @@ import tempfile
 from benchmarks.speed.fits import row
 
 _PROGRAM = """
-import json, resource, time
+import json, pathlib, time
 {setup}
 times = []
 for _ in range({repeats}):
     start = time.perf_counter()
     {statement}
     times.append(time.perf_counter() - start)
-print(json.dumps([min(times), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6]))
+# Linux's getrusage would count the parent's peak too.
+peak = pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
+print(json.dumps([min(times), int(peak) / 1e6]))
 """
 _IMPORTS = "import ssanova as ssa; from benchmarks.speed import data as simulate\n"
 _FIT = "ssa.fit({formula!r}, data, family={family!r}).get_prediction(data[:1000]).summary_frame()"

@@ -36,7 +36,7 @@ def test_a_family_is_fitted_alike_in_any_pedigree_and_order():
 def test_the_talks_relatives_are_at_2_4_and_6():
     # Two sisters, and a daughter of each.
     phi = np.array([[8, 4, 4, 2], [4, 8, 2, 4], [4, 2, 8, 1], [2, 4, 1, 8]]) / 16
-    embedding = rke(Kinship(sparse.block_diag([phi, [[0.5]]])), unrelated=12)
+    embedding = rke(Kinship(sparse.block_diag([sparse.coo_array(phi), [[0.5]]])), unrelated=12)
     expected = [2, 2, 4, 12, 4, 2, 12, 6, 12, 12]
     np.testing.assert_allclose(pdist(embedding.coordinates, "sqeuclidean"), expected, atol=1e-8)
     assert not embedding.labelled

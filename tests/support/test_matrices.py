@@ -72,7 +72,7 @@ def test_rounding_of_a_singular_matrix_passes_and_a_real_fault_does_not(make, st
 
 
 def test_one_bad_block_among_many_is_found():
-    matrix = csr_array(block_diag([[[2.0, 1], [1, 2]]] * 20 + [[[1.0, 2], [2, 1]]]))
+    matrix = csr_array(block_diag([[[2.0, 1], [1, 2]]] * 20 + [csr_array([[1.0, 2], [2, 1]])]))
     order = np.random.default_rng(0).permutation(42)
     with pytest.raises(SSANOVAError, match="eigenvalue -1"):
         check_positive_semidefinite(matrix[order][:, order], "K")
