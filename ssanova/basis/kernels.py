@@ -171,7 +171,8 @@ class KernelMarginal(Marginal):
             self._removed_covariance @ local[count:] - 2 * self._removed @ local[:count]
         )
         prior = self.kernel.diagonal(values.reshape(len(values), -1)) + change.sum(axis=0)
-        return np.maximum(prior - self.explained(values, rank), 0)
+        eigenfunctions = self.transform[:, self.free : self.free + rank].T @ local
+        return np.maximum(prior - self.variances[:rank] @ eigenfunctions**2, 0)
 
 
 def _kernel_root(matrix: Array, polynomials: Array | None) -> Array:

@@ -49,12 +49,8 @@ class Marginal(ABC):
             return transform.T @ spread
         return (fixed_width(first[:, None] + np.arange(self.width), local.T, len(transform)) @ transform).T
 
-    def explained(self, values: Array, rank: int) -> Array:
-        """The prior variance at each point that the first `rank` eigenfunctions carry."""
-        return self.variances[:rank] @ self.features(values, rank)[self.free :] ** 2
-
     def unexplained(self, values: Array, rank: int) -> Array | None:
-        """The rest of the prior variance, where it matters: away from the data."""
+        """The prior variance that the first `rank` eigenfunctions do not carry, where it matters."""
         return None
 
 
