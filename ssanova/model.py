@@ -15,6 +15,7 @@ from ssanova.fitting.smoothing import check_table
 from ssanova.fitting.structure import Structure
 from ssanova.inference.fitted import Fitted
 from ssanova.results import SSANOVAResults
+from ssanova.support.arrays import keep_freed_memory
 from ssanova.support.errors import SSANOVAError, check_choice, unknown_name
 from ssanova.support.frames import as_pandas, is_dask
 from ssanova.support.progress import progress_bar
@@ -109,6 +110,7 @@ class SSANOVA:
         SSANOVAResults
         """
         options = self._options(method, alpha, select, smoothing)
+        keep_freed_memory()
         task, covariates = self._dataset.task()
         task = task if self._structure.has_constant else replace(task, shift=0.0)
         with progress_bar("Fitting", unit="pass") as bar:

@@ -3,144 +3,175 @@
 A row is never stored whole. `first` (rows, marginals) and `local` (rows, marginals, 4) hold each marginal's
 local functions, and a row is expanded from them into runs of four adjacent columns. For each run, `runs`
 holds its tensor's first column, its last factor, and then (marginal, position, stride) for each other factor.
+`places` and `slots` locate the products of two runs in a packed matrix, as `Packing` describes.
 """
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import njit, types
-from numba.extending import intrinsic
+from numba import njit
 
+from ssanova.basis.fours import Four, add_product, lanes, load, store
+from ssanova.basis.splines import cubic_b_splines
 from ssanova.support.arrays import Array
 
+Lanes = tuple[float, float, float, float]
+
+_BLOCK = 256
 _compiled = njit(cache=True, nogil=True, fastmath=True)
 _inlined = njit(inline="always", fastmath=True)
+_cubic_b_splines = _inlined(cubic_b_splines)
 
 
-@intrinsic
-def _add_four(_: Any, target: Any, at: Any, factor: Any, source: Any, start: Any) -> Any:
-    """target[at:at + 4] += factor·source[start:start + 4], vectorised by hand as numba will not."""
+@_compiled
+def fill_cubic(
+    unit: Array, guesses: Array, upper: Array, pieces: Array, first: Array, local: Array, k: int
+) -> bool:
+    """Write marginal k's B-splines, and say whether they are right, as they are only within [0, 1].
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        vector = ir.VectorType(ir.DoubleType(), 4)
-
-        def pointer(k: int) -> Any:
-            data = context.make_array(signature.args[k])(context, builder, arguments[k]).data
-            return builder.bitcast(builder.gep(data, [arguments[k + 1]]), vector.as_pointer())
-
-        factors = ir.Constant(vector, None)
-        for lane in range(4):
-            factors = builder.insert_element(factors, arguments[2], ir.IntType(32)(lane))
-        product = builder.fmul(factors, builder.load(pointer(3), align=8), flags=["fast"])
-        builder.store(
-            builder.fadd(builder.load(pointer(0), align=8), product, flags=["fast"]), pointer(0), align=8
-        )
-
-    return types.void(target, types.intp, types.float64, source, types.intp), generate
-
-
-@_inlined
-def _expand(first: Array, local: Array, runs: Array, row: int, starts: Array, values: Array) -> None:
-    for run in range(len(runs)):
-        last = np.uintp(runs[run, 1])
-        start, factor = runs[run, 0] + first[row, last], 1.0
-        for k in range(2, runs.shape[1], 3):
-            marginal, position = np.uintp(runs[run, k]), np.uintp(runs[run, k + 1])
-            start += (first[row, marginal] + runs[run, k + 1]) * runs[run, k + 2]
-            factor *= local[row, marginal, position]
-        starts[run] = start
-        for lane in range(4):
-            values[4 * run + lane] = factor * local[row, last, lane]
+    `guesses` and `upper` are the tables of its `Intervals`.
+    """
+    inside = True
+    for row in range(len(unit)):
+        u = min(max(unit[row], 0.0), 1.0)
+        inside &= u == unit[row]
+        found = np.uintp(guesses[np.uintp(u * (len(guesses) - 1))])
+        found += np.uintp(u >= upper[found])  # Nearly always enough, and free of a branch.
+        while u >= upper[found]:
+            found += np.uintp(1)
+        first[row, k] = found
+        constants = lanes(load(pieces, 8 * np.intp(found))) + lanes(load(pieces, 8 * np.intp(found) + 4))
+        store(local, 4 * (row * first.shape[1] + k), _cubic_b_splines(u, constants))
+    return inside
 
 
 @_inlined
-def _dot_four(source: Array, at: int, values: Array, run: int) -> float:
-    total = 0.0
-    for lane in range(4):
-        total += source[np.uintp(at + lane)] * values[4 * run + lane]
+def _other_factor(first: Array, local: Array, runs: Array, row: int, run: int, k: int) -> tuple[int, float]:
+    marginal, position = np.uintp(runs[run, k]), runs[run, k + 1]
+    return (first[row, marginal] + position) * runs[run, k + 2], local[row, marginal, np.uintp(position)]
+
+
+@_inlined
+def _run(first: Array, local: Array, runs: Array, row: int, run: int) -> tuple[int, Four]:
+    """A run's first column and its values."""
+    start, factor = _other_factor(
+        first, local, runs, row, run, 2
+    )  # Outside the loop, which is seldom entered.
+    for k in range(5, runs.shape[1], 3):
+        shift, value = _other_factor(first, local, runs, row, run, k)
+        start, factor = start + shift, factor * value
+    start += runs[run, 0] + first[row, np.uintp(runs[run, 1])]
+    return start, add_product(0.0, factor, load(local, 4 * (np.intp(row) * first.shape[1] + runs[run, 1])))
+
+
+@_inlined
+def _add(target: Array, at: int, factor: float, values: Four) -> None:
+    store(target, at, add_product(load(target, at), factor, values))
+
+
+@_inlined
+def _add_rows(target: Array, at: int, step: int, factors: Lanes, values: Four, narrow: bool) -> None:
+    """Add an outer product. If `narrow`, only the first factor is not zero."""
+    _add(target, at, factors[0], values)
+    if not narrow:
+        _add(target, at + step, factors[1], values)
+        _add(target, at + 2 * step, factors[2], values)
+        _add(target, at + 3 * step, factors[3], values)
+
+
+@_inlined
+def _combined(source: Array, at: int, step: int, factors: Lanes, narrow: bool) -> Four:
+    """A combination of four rows of a block."""
+    total = add_product(0.0, factors[0], load(source, at))
+    if not narrow:
+        total = add_product(total, factors[1], load(source, at + step))
+        total = add_product(total, factors[2], load(source, at + 2 * step))
+        total = add_product(total, factors[3], load(source, at + 3 * step))
     return total
 
 
 @_compiled
 def times_vector(first: Array, local: Array, runs: Array, padded: Array) -> Array:
     """rows·vector."""
-    result, starts, values = np.empty(len(first)), np.empty(len(runs), np.intp), np.empty(4 * len(runs))
+    result = np.empty(len(first))
     for row in range(len(first)):
-        _expand(first, local, runs, row, starts, values)
-        total = 0.0
+        total = add_product(0.0, 0.0, 0.0)
         for run in range(len(runs)):
-            total += _dot_four(padded, starts[run], values, run)
-        result[row] = total
+            start, values = _run(first, local, runs, row, run)
+            total = add_product(total, values, load(padded, start))
+        result[row] = sum(lanes(total))
     return result
 
 
 @_compiled
 def vector_times(first: Array, local: Array, runs: Array, vector: Array, padded: Array) -> None:
     """Add vector·rows to `padded`."""
-    starts, values = np.empty(len(runs), np.intp), np.empty(4 * len(runs))
     for row in range(len(first)):
-        _expand(first, local, runs, row, starts, values)
         for run in range(len(runs)):
-            _add_four(padded, starts[run], vector[row], values, 4 * run)
-
-
-@_inlined
-def _place(runs: Array, places: Array, slots: Array, starts: Array, a: int, b: int) -> tuple[int, int]:
-    """Where the products of runs a and b start in a packed matrix, and the step between their four rows.
-
-    For each run, `places` holds where its tensor's block starts, the block's row length, and how many runs
-    earlier tensors have. `slots` places the products with its own tensor's runs.
-    """
-    length = places[a, 1]
-    top = places[a, 0] + (starts[a] - runs[a, 0]) * length
-    return (top + starts[b], length) if b < places[a, 2] else (top + slots[a, b], length - 1)
+            start, values = _run(first, local, runs, row, run)
+            _add(padded, start, vector[row], values)
 
 
 @_compiled
 def quadratic_forms(
     first: Array, local: Array, runs: Array, places: Array, slots: Array, packed: Array
 ) -> Array:
-    """The diagonal of rows·matrix·rows′, for a matrix packed as `LocalRows` describes."""
+    """The diagonal of rows·matrix·rows′."""
     result, starts, values = np.empty(len(first)), np.empty(len(runs), np.intp), np.empty(4 * len(runs))
-    for row in _in_cell_order(first):
-        _expand(first, local, runs, row, starts, values)
-        total = 0.0
+    for row in range(len(first)):
+        total = add_product(0.0, 0.0, 0.0)
         for a in range(len(runs)):
-            for b in range(a + 1):
-                at, step = _place(runs, places, slots, starts, a, b)
-                for lane in range(4):
-                    product = values[4 * a + lane] * _dot_four(packed, at + lane * step, values, b)
-                    total += product if a == b else 2 * product
-        result[row] = total
+            start, own = _run(first, local, runs, row, a)
+            starts[a], doubled = start, lanes(add_product(0.0, 2.0, own))
+            store(values, 4 * a, own)
+            top, length, band, width, earlier, narrow = _place(places, a, start)
+            for b in range(earlier):
+                combined = _combined(packed, top + starts[b], length, doubled, narrow)
+                total = add_product(total, combined, load(values, 4 * b))
+            for b in range(earlier, a):
+                combined = _combined(packed, band + slots[a, np.uintp(b)], width - 1, doubled, narrow)
+                total = add_product(total, combined, load(values, 4 * b))
+            total = add_product(
+                total, _combined(packed, band + slots[a, a], width - 1, lanes(own), narrow), own
+            )
+        result[row] = sum(lanes(total))
     return result
 
 
 @_compiled
 def packed_gram(
-    first: Array, local: Array, runs: Array, weights: Array, places: Array, slots: Array, packed: Array
+    first: Array, local: Array, runs: Array, places: Array, slots: Array, packed: Array, weights: Array
 ) -> None:
-    """Add the runs' weighted cross-products to a matrix packed as `LocalRows` describes."""
+    """Add the runs' weighted cross-products to `packed`."""
     starts, values = np.empty(len(runs), np.intp), np.empty(4 * len(runs))
-    for row in _in_cell_order(first):
-        _expand(first, local, runs, row, starts, values)
+    for row in range(len(first)):
         weight = weights[row]
         for a in range(len(runs)):
-            factors = values[4 * a], values[4 * a + 1], values[4 * a + 2], values[4 * a + 3]
-            for b in range(a + 1):
-                at, step = _place(runs, places, slots, starts, a, b)
-                for lane in range(4):
-                    _add_four(packed, at + lane * step, weight * factors[lane], values, 4 * b)
+            start, own = _run(first, local, runs, row, a)
+            starts[a], factors = start, lanes(add_product(0.0, weight, own))
+            store(values, 4 * a, own)
+            top, length, band, width, earlier, narrow = _place(places, a, start)
+            for b in range(earlier):
+                _add_rows(packed, top + starts[b], length, factors, load(values, 4 * b), narrow)
+            for b in range(earlier, a + 1):
+                _add_rows(
+                    packed, band + slots[a, np.uintp(b)], width - 1, factors, load(values, 4 * b), narrow
+                )
+
+
+@_inlined
+def _place(places: Array, run: int, start: int) -> tuple[int, int, int, int, int, bool]:
+    """A run's row of `places`, with both blocks' origins moved to its first column's row."""
+    length, width = places[run, 1], places[run, 3]
+    top, band = places[run, 0] + start * length, places[run, 2] + start * width
+    return top, length, band, width, places[run, 4], places[run, 5] != 0
 
 
 @_compiled
-def _in_cell_order(first: Array) -> Array:
-    """The rows, counting-sorted on the last two marginals to keep the largest block in the cache."""
-    keys = (first[:, -1] & 63) * 64 + (first[:, max(first.shape[1] - 2, 0)] & 63)
-    ends, order = np.zeros(4097, np.intp), np.empty(len(first), np.uintp)
+def counting_order(keys: Array, count: int) -> Array:
+    """The stable order of keys from 0 to `count` − 1."""
+    ends, order = np.zeros(count + 1, np.intp), np.empty(len(keys), np.intp)
     for key in keys:
         ends[key + 1] += 1
-    for key in range(4096):
+    for key in range(count):
         ends[key + 1] += ends[key]
     for row, key in enumerate(keys):
         order[ends[key]] = row
@@ -155,9 +186,55 @@ def banded_product(bands: Array, diagonals: Array, matrix: Array) -> Array:
     for row in range(len(matrix)):
         target = result[row]
         for slot in range(len(diagonals)):
-            entry = bands[row, slot]
-            if entry != 0:
-                source = matrix[row - diagonals[slot]]
+            entry, other = bands[row, slot], row - diagonals[slot]
+            if entry != 0 and 0 <= other < len(matrix):
+                source = matrix[other]
                 for column in range(len(target)):
                     target[column] += entry * source[column]
     return result
+
+
+@_compiled
+def product_bands(bands: Array, diagonals: Array, left: Array, right: Array) -> None:
+    """Write those diagonals of left·right′ into `bands`."""
+    for row in range(len(left)):
+        for slot in range(len(diagonals)):
+            other, total = row - diagonals[slot], 0.0
+            if 0 <= other < len(right):
+                for column in range(left.shape[1]):
+                    total += left[row, column] * right[np.uintp(other), column]
+            bands[row, slot] = total
+
+
+@_compiled
+def dense_columns(
+    first: Array, local: Array, transforms: Array, starts: Array, index: Array, out: Array
+) -> None:
+    """Write the (columns, rows) products of the functions in each row of `index`.
+
+    The marginals' `transforms` lie side by side, each from its entry in `starts`.
+    """
+    width = transforms.shape[1]
+    functions = np.empty((width, _BLOCK + 8))  # A power of two would make the rows collide in the cache.
+    for top in range(0, len(first), _BLOCK):
+        count = min(_BLOCK, len(first) - top)
+        for k in range(first.shape[1]):
+            for row in range(count):
+                at = np.intp(first[np.uintp(top + row), k]) * width
+                factors = lanes(load(local, 4 * ((top + row) * first.shape[1] + k)))
+                # What overshoots is overwritten by the next marginal's.
+                for column in range(starts[k], starts[k + 1], 4):
+                    four = lanes(_combined(transforms, at + column, width, factors, False))
+                    for lane in range(4):
+                        functions[np.uintp(column + lane), row] = four[lane]
+        for column in range(len(index)):
+            target, a, b = (
+                out[column, top : top + count],
+                functions[index[column, 0]],
+                functions[index[column, 1]],
+            )
+            for row in range(count):
+                target[row] = a[row] * b[row]
+            for other in index[column, 2:]:
+                for row in range(count if other else 0):
+                    target[row] *= functions[np.uintp(other), row]

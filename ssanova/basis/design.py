@@ -8,9 +8,10 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse import csr_array
 
+from ssanova.basis.dense import DenseRows
 from ssanova.basis.groupings import Grouping
 from ssanova.basis.local import LocalRows
-from ssanova.basis.rows import DenseRows, row_builder
+from ssanova.basis.rows import COMPILED_FROM, row_builder
 from ssanova.basis.tensor import Product, Span, Tensor
 from ssanova.solver.layout import RandomCoefficients
 from ssanova.solver.sample import Values
@@ -47,8 +48,8 @@ class Design:
         self.terms = _joined([np.full(tensor.size, tensor.product.term) for tensor in self.tensors], np.intp)
         self.means = _joined([tensor.means for tensor in self.tensors], float)
 
-    def builder(self, length: int, local: bool) -> DenseRows | LocalRows:
-        return row_builder(self.tensors, length, local)
+    def builder(self, length: int, compiled: bool) -> DenseRows | LocalRows:
+        return row_builder(self.tensors, length, compiled and length >= COMPILED_FROM)
 
     @cached_property
     def random(self) -> RandomCoefficients | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -81,7 +82,12 @@ class Distribution:
         return float(np.sqrt(self.counts @ (self.points - origin) ** 2 / self.counts.sum()))
 
     def quantiles(self, shares: Sequence[float] | Array) -> Array:
-        return np.interp(shares, (np.cumsum(self.counts) - self.counts / 2) / self.counts.sum(), self.points)
+        return np.interp(shares, self.midranks, self.points)
+
+    @cached_property
+    def midranks(self) -> Array:
+        """The share of the data below each point, with half of its own."""
+        return (self.counts.cumsum() - self.counts / 2) / self.counts.sum()
 
 
 class Intervals:

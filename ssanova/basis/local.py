@@ -1,170 +1,196 @@
 """Design rows in the local functions, whose cost does not grow with the ranks."""
 
 import itertools
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from math import prod
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from ssanova.basis.marginal import Marginal
+from ssanova.basis.packing import BAND, RUN, Factor, is_narrow, packing_of
+from ssanova.basis.splines import SplineMarginal
 from ssanova.basis.tensor import Tensor
 from ssanova.solver.sample import Values
 from ssanova.support.arrays import Array
+from ssanova.support.threads import parallel_map
 
-RUN = 4  # The most local functions of one marginal that are not zero at a point.
-_BAND = 2 * RUN - 1
+_SHORTEST_CHUNK, _USUAL_CHUNK = 4_000, 25_000
+_SUMS_FOR_THREADS = 100_000
 
 
-def _loops() -> Any:
+@cache
+def loops() -> Any:
+    """The compiled loops, which take a second to load."""
     from ssanova.basis import compiled
 
     return compiled
 
 
-def packed_size(tensors: Sequence[Tensor]) -> int:
-    """About how many sums the packed cross-products hold."""
-    sizes = np.array([tensor.local_size for tensor in tensors])
-    return int(sizes @ (np.cumsum(sizes) - sizes + RUN * _BAND))
-
-
 @dataclass(frozen=True, eq=False)
 class LocalMatrix:
-    """Rows with `size` columns, in the form that `compiled` describes."""
+    """Rows in the form that `compiled` describes. They are held in `order`, which callers never see."""
 
     arrays: tuple[Array, Array, Array]
+    order: Array | slice
     size: int
     __array_ufunc__ = None  # So that `array @ self` comes here.
 
     def __matmul__(self, vector: Array) -> Array:
-        return _loops().times_vector(*self.arrays, np.append(vector, np.zeros(RUN)))
+        return self.unsorted(loops().times_vector(*self.arrays, np.append(vector, np.zeros(RUN))))
 
     def __rmatmul__(self, vector: Array) -> Array:
         padded = np.zeros(self.size + RUN)
-        _loops().vector_times(*self.arrays, vector, padded)
+        loops().vector_times(*self.arrays, vector[self.order], padded)
         return padded[: self.size]
+
+    def unsorted(self, held: Array) -> Array:
+        result = np.empty_like(held)
+        result[self.order] = held
+        return result
 
 
 class LocalRows:
-    """Builds a `LocalMatrix`, and takes sums over its rows to the design's columns.
+    """Builds a `LocalMatrix`, and takes sums over its rows to the design's columns."""
 
-    Cross-products are packed: for each of a tensor's local functions, those with all the earlier tensors'
-    functions, then those with its own tensor's, which lie on a few diagonals.
-    """
+    compiled = True
 
-    def __init__(self, tensors: Sequence[Tensor]) -> None:
-        self.tensors = tensors
+    def __init__(self, tensors: Sequence[Tensor], length: int) -> None:
+        ends = itertools.accumulate(tensor.size for tensor in tensors)
+        columns = [slice(end - tensor.size, end) for tensor, end in zip(tensors, ends, strict=True)]
+        # A narrow run's products with earlier runs take a quarter of the work.
+        order = sorted(range(len(tensors)), key=lambda k: is_narrow(tensors[k].marginals))
+        self.tensors, self._columns = [tensors[k] for k in order], [columns[k] for k in order]
+        self._size = columns[-1].stop
+        pairs = dict.fromkeys(pair for tensor in self.tensors for pair in tensor.local_factors)
+        self._numbers = {pair: number for number, pair in enumerate(pairs, 1)}
+        self.width = 5 * (1 + len(pairs))
+        self._packing = packing_of(
+            tuple(
+                tuple(
+                    Factor(self._numbers[key, m], len(m.transform), m.width)
+                    for key, m in tensor.local_factors
+                )
+                for tensor in self.tensors
+            )
+        )
         # Each chunk has its own sums to clear and add up, so large sums need long chunks.
-        self.chunk_size = max(25_000, packed_size(tensors) // 25)
-        self._local_starts = np.cumsum([0] + [tensor.local_size for tensor in tensors])
-        self._starts = np.cumsum([0] + [tensor.size for tensor in tensors])
-        pairs = (pair for tensor in tensors for pair in tensor.local_factors)
-        # Marginal 0 is the constant.
-        self._numbers: dict[tuple[Hashable, Marginal], int] = {
-            p: k + 1 for k, p in enumerate(dict.fromkeys(pairs))
-        }
-        self.width = 5 * (1 + len(self._numbers))
+        usual = min(max(-(-length // 2), _SHORTEST_CHUNK), _USUAL_CHUNK)
+        self.chunk_size = max(usual, self._packing.length // 50)
+
+    def cost(self, length: int) -> float:
+        """Nanoseconds, roughly: for each row, for each chunk's sums, and for taking them to the design's."""
+        runs, packed = len(self._packing.runs), self._packing.length
+        return length * (runs**2 + 5 * runs + packed / self.chunk_size) + 0.02 * packed * self._size
 
     def builds_like(self, other: object) -> bool:
         own = [tensor.marginals for tensor in self.tensors]
         return isinstance(other, LocalRows) and [tensor.marginals for tensor in other.tensors] == own
 
-    @cached_property
-    def _tensor_runs(self) -> list[Array]:
-        depth = max(len(tensor.marginals) for tensor in self.tensors)
-        tables = []
-        for tensor, start in zip(self.tensors, self._local_starts, strict=False):
-            factors = tensor.local_factors
-            sizes = [len(marginal.transform) for _, marginal in factors]
-            choices = [
-                [(self._numbers[pair], position, prod(sizes[f + 1 :])) for position in range(pair[1].width)]
-                for f, pair in enumerate(factors[:-1])
-            ]
-            choices += [[(0, 0, 0)]] * (depth - 1 - len(choices))
-            head = (start, self._numbers[factors[-1]] if factors else 0)
-            tables.append(np.array([sum(others, head) for others in itertools.product(*choices)], np.intp))
-        return tables
-
-    @cached_property
-    def _runs(self) -> Array:
-        return np.vstack(self._tensor_runs)
-
-    @cached_property
-    def _packing(self) -> tuple[Array, Array, list[Array], Array]:
-        """The tables that `packed_gram` takes, each tensor's diagonals, and where each one's block ends."""
-        count = len(self._runs)
-        places, slots = np.empty((count, 3), np.intp), np.zeros((count, count), np.intp)
-        position, ends, diagonals = 0, [0], []
-        for tensor, runs in zip(self.tensors, self._tensor_runs, strict=True):
-            first, offsets = runs[0, 0], (runs[:, 3::3] * runs[:, 4::3]).sum(axis=1)
-            gaps, band = np.unique(np.abs(np.subtract.outer(offsets, offsets)), return_inverse=True)
-            own, length = slice(position, position + len(runs)), first + _BAND * len(gaps)
-            places[own] = ends[-1], length, position
-            slots[own, own] = first + _BAND * band.reshape(len(runs), -1) + RUN - 1
-            ends.append(ends[-1] + tensor.local_size * length)
-            diagonals.append(np.add.outer(gaps, RUN - 1 - np.arange(_BAND)).ravel())
-            position = own.stop
-        return places, slots, diagonals, np.array(ends[1:])
+    def knowing(self, other: object, products: Array) -> None:
+        return None
 
     def rows(self, values: Values, length: int) -> LocalMatrix:
-        first = np.zeros((length, 1 + len(self._numbers)), np.int32)
-        local = np.zeros((*first.shape, RUN))
-        local[:, 0, 0] = 1
-        for (key, marginal), number in self._numbers.items():
-            first[:, number], functions = marginal.local(values[key])
-            local[:, number, : marginal.width] = functions.T
-        return LocalMatrix((first, local, self._runs), int(self._local_starts[-1]))
+        order = self._order(values, length)
+        first, local = local_functions(self._numbers, values, length, order)
+        return LocalMatrix((first, local, self._packing.runs), order, self._packing.starts[-1])
 
-    def _packed_zeros(self) -> Array:
-        places, _, _, ends = self._packing
-        return np.zeros(ends[-1] + RUN * places[:, 1].max())  # A short run reaches past its end.
-
-    def _blocks(self, packed: Array) -> Iterator[tuple[Tensor, Array, Array, Array, slice]]:
-        """Each tensor, its products with earlier tensors, its bands and their diagonals, and its columns."""
-        _, _, diagonals, ends = self._packing
-        for k, (tensor, block) in enumerate(zip(self.tensors, np.split(packed, ends), strict=False)):
-            earlier, bands = np.hsplit(block.reshape(tensor.local_size, -1), [self._local_starts[k]])
-            yield tensor, earlier, bands, diagonals[k], slice(self._starts[k], self._starts[k + 1])
+    def _order(self, values: Values, length: int) -> Array | slice:
+        """The rows by their cell of the largest interaction, which keeps its sums in the cache."""
+        largest = max(self.tensors, key=lambda tensor: tensor.local_size)
+        if len(largest.marginals) < 2:
+            return slice(None)
+        first, cells = local_functions(largest.local_factors, values, length)[0], np.zeros(length, np.intp)
+        for number, (_, marginal) in enumerate(largest.local_factors, 1):
+            cells = cells * len(marginal.transform) + first[:, number]
+        return loops().counting_order(cells, largest.local_size)
 
     def gram(self, rows: LocalMatrix, weights: Array) -> Array:
-        packed = self._packed_zeros()
-        _loops().packed_gram(*rows.arrays, weights, *self._packing[:2], packed)
+        packing, packed = self._packing, np.zeros(self._packing.length)
+        loops().packed_gram(*rows.arrays, packing.places, packing.slots, packed, weights[rows.order])
         return packed
 
     def reduce_gram(self, packed: Array) -> Array:
-        result = np.zeros((self._starts[-1], self._starts[-1]))
-        for tensor, earlier, bands, diagonals, own in self._blocks(packed):
-            transform, bands = tensor.transform, bands.copy()
-            result[: own.start, own] = self.reduce(earlier.T) @ transform
-            bands[:, :_BAND] /= 2  # A run's products with itself fill both triangles.
-            result[own, own] = transform.T @ _loops().banded_product(bands, diagonals, transform)
+        result, starts = np.zeros((self._size, self._size)), self._packing.starts
+
+        def with_earlier(k: int, block: Array) -> None:
+            reduced = self.tensors[k].reduce(block).T
+            for tensor, columns, start in zip(self.tensors[:k], self._columns, starts, strict=False):
+                result[columns, self._columns[k]] = tensor.reduce(reduced[start : start + tensor.local_size])
+
+        def with_itself(k: int, bands: Array) -> None:
+            tensor, own, bands = self.tensors[k], self._columns[k], bands.copy()
+            bands[:, :BAND] /= 2  # A run's products with itself fill both triangles.
+            result[own, own] = tensor.reduce(
+                loops().banded_product(bands, self._packing.diagonals[k], tensor.transform)
+            )
+
+        self._visit(packed, with_earlier, with_itself)
         return result + result.T
 
     def quadratic(self, matrix: Array) -> Callable[[LocalMatrix], Array]:
-        packed = self._packed_zeros()
-        for tensor, earlier, bands, diagonals, own in self._blocks(packed):
-            transform = tensor.transform
-            earlier[:] = transform @ self.expand(matrix[: own.start, own]).T
-            left, size = transform @ matrix[own, own], len(transform)
-            for band, diagonal in zip(bands.T, diagonals, strict=True):
-                start = min(max(diagonal, 0), size)
-                stop = max(size + min(diagonal, 0), start)
-                others = transform[start - diagonal : stop - diagonal] if start < stop else transform[:0]
-                band[start:stop] = np.einsum("ij,ij->i", left[start:stop], others)
-        return lambda rows: _loops().quadratic_forms(*rows.arrays, *self._packing[:2], packed)
+        packed = np.zeros(self._packing.length)
 
-    def expand(self, matrix: Array) -> Array:
-        """T·matrix, where `matrix` may stop after any tensor's columns."""
-        return _by_blocks([tensor.transform for tensor in self.tensors], self._starts, matrix)
+        def with_earlier(k: int, block: Array) -> None:
+            block[:] = self.tensors[k].expand(self.expand(matrix[:, self._columns[k]], k).T)
 
-    def reduce(self, matrix: Array) -> Array:
-        """T′·matrix, where `matrix` may stop after any tensor's local functions."""
-        return _by_blocks([tensor.transform.T for tensor in self.tensors], self._local_starts, matrix)
+        def with_itself(k: int, bands: Array) -> None:
+            tensor, own = self.tensors[k], self._columns[k]
+            loops().product_bands(
+                bands, self._packing.diagonals[k], tensor.expand(matrix[own, own]), tensor.transform
+            )
+
+        self._visit(packed, with_earlier, with_itself)
+        tables = self._packing.places, self._packing.slots, packed
+        return lambda rows: rows.unsorted(loops().quadratic_forms(*rows.arrays, *tables))
+
+    def _visit(self, packed: Array, *functions: Callable[[int, Array], None]) -> None:
+        """Call one function on each tensor's first block, and the other on each one's second."""
+        blocks = list(self._packing.blocks(packed))
+
+        def visit(side: int) -> None:
+            for k in reversed(range(1 - side, len(blocks))):
+                functions[side](k, blocks[k][side])
+
+        list((parallel_map if len(packed) > _SUMS_FOR_THREADS else map)(visit, (0, 1)))
+
+    def expand(self, matrix: Array, count: int | None = None) -> Array:
+        """T·matrix, for the first `count` tensors' local functions."""
+        pairs = zip(self.tensors[:count], self._columns, strict=False)
+        return np.concatenate([tensor.expand(matrix[own]) for tensor, own in pairs])
+
+    def reduce(self, vector: Array) -> Array:
+        """T′·vector."""
+        result = np.empty(self._size)
+        for tensor, own, start in zip(self.tensors, self._columns, self._packing.starts, strict=False):
+            result[own] = vector[start : start + tensor.local_size] @ tensor.transform
+        return result
 
 
-def _by_blocks(blocks: list[Array], starts: Array, matrix: Array) -> Array:
-    pairs = zip(blocks, starts, strict=False)
-    pieces = [block @ matrix[start : start + block.shape[1]] for block, start in pairs if start < len(matrix)]
-    return np.concatenate(pieces) if pieces else matrix
+def local_functions(
+    marginals: Collection[tuple[Hashable, Marginal]],
+    values: Values,
+    length: int,
+    order: Array | slice = slice(None),
+) -> tuple[Array, Array]:
+    """The arrays `first` and `local` that `compiled` describes, for the constant and these marginals."""
+    first = np.empty((length, 1 + len(marginals)), np.int32)
+    local = np.empty((*first.shape, RUN))
+    first[:, 0], local[:, 0] = 0, (1, 0, 0, 0)
+    for number, (key, marginal) in enumerate(marginals, 1):
+        _fill(marginal, values[key][order], first, local, number)
+    return first, local
+
+
+def _fill(marginal: Marginal, values: Array, first: Array, local: Array, number: int) -> None:
+    """Write one marginal's local functions into its place in each row."""
+    rest: Array | slice = slice(None)
+    if isinstance(marginal, SplineMarginal) and marginal.degree == 3:
+        unit, intervals = marginal.axis(values), marginal.intervals
+        tables = intervals.first, intervals.upper, np.ascontiguousarray(marginal.pieces.T)
+        if loops().fill_cubic(unit, *tables, first, local, number):
+            return
+        rest = np.flatnonzero((unit < 0) | (unit > 1))
+    first[rest, number], functions = marginal.local(values[rest])
+    local[rest, number, : marginal.width], local[rest, number, marginal.width :] = functions.T, 0

@@ -1,6 +1,7 @@
 """The functions of one factor, and the simplest kinds of factor."""
 
 from abc import ABC, abstractmethod
+from math import log2
 from typing import Protocol
 
 import numpy as np
@@ -128,5 +129,5 @@ class Levels(Exact):
 
 def round_up(size: float, steps: tuple[int, ...] = (4, 5, 6, 7, 8)) -> int:
     """The next of `steps` times a power of two. Coarse sizes keep similar data on the same basis."""
-    power = 2 ** max(0, int(np.log2(max(size, 1) / steps[0])))
+    power = 2 ** max(0, int(log2(max(size, 1) / steps[0])))
     return next(step * power for step in steps if step * power >= size)

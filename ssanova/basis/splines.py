@@ -6,6 +6,7 @@ gives the kernel's eigenfunctions under the data's distribution.
 """
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg.lapack import dgesdd, dpotrf, dtrtri
@@ -94,19 +95,31 @@ class Spline:
         """Fine cells, each of which holds the same share of any eigenfunction's oscillations."""
         return Intervals(self.knots(self.axis, 512))
 
+    def _shares(self, axis: Axis, edges: Array) -> Array:
+        """How much of the knots each gap between the edges deserves."""
+        below = np.interp(edges, axis(self.data.points), self.data.midranks)
+        mass, gaps = below[1:] - below[:-1], edges[1:] - edges[:-1]
+        return gaps * (mass / gaps) ** (1 / (self.degree + 1))
+
+    @cached_property
+    def _own_shares(self) -> Array:
+        return self._shares(self.axis, self.edges)
+
     def knots(self, axis: Axis, intervals: int) -> Array:
         """Observed values spaced as the spline's own bandwidth: by a root of the density."""
         edges = self.edges if axis is self.axis else _distinct(axis(self.data.edges))
         if intervals < len(edges) - 1:
-            counts = self.data.counts
-            mass = np.diff(np.interp(edges, axis(self.data.points), np.cumsum(counts) - counts / 2))
-            gaps = np.diff(edges)
-            shares = gaps * (mass / gaps) ** (1 / (self.degree + 1))
+            shares = self._own_shares if axis is self.axis else self._shares(axis, edges)
             for _ in range(4):  # A gap in the data needs no more than its two ends.
-                shares = np.minimum(shares, shares.sum() / intervals)
-            reached = np.append(0, np.cumsum(shares))
-            nearest = np.interp(np.linspace(0, reached[-1], intervals + 1), reached, np.arange(len(edges)))
-            edges = edges[np.unique(nearest.round().astype(np.intp))]
+                if shares.max() <= (most := shares.sum() / intervals):
+                    break
+                shares = np.minimum(shares, most)
+            reached = np.zeros(len(edges))
+            shares.cumsum(out=reached[1:])
+            wanted = np.arange(intervals + 1) * (reached[-1] / intervals)
+            chosen = np.zeros(len(edges), bool)
+            chosen[np.interp(wanted, reached, np.arange(len(edges))).round().astype(np.intp)] = True
+            edges = edges[chosen]
         if self.uniform or self.period is not None:
             # These side conditions make a spline bend where there is no data too.
             grid = np.linspace(0, 1, 17)[1:-1]
@@ -123,19 +136,24 @@ class SplineMarginal(Marginal):
         self.axis, self.knots, self.degree = axis, knots, domain.degree
         self.width, self.free = self.degree + 1, int(domain.has_free)
         self.intervals = Intervals(knots)
+        padded = np.concatenate([np.zeros(3), knots, np.ones(3)])
+        # For each degree, the integral of each of its B-splines.
+        self._spans = [
+            (padded[4 : len(knots) + 3 + d] - padded[3 - d : len(knots) + 2]) / (d + 1) for d in range(4)
+        ]
         self.line = self._integrated(np.ones((len(knots) + self.degree - 2, 1)), self.degree - 1)[:, 0]
         self.pieces = self._pieces()
         products = self._products(domain.data)
-        average = self._spans(self.degree) if domain.uniform else products.sum(axis=0)
+        average = self._spans[self.degree] if domain.uniform else products.sum(axis=0)
         line = self.line - average @ self.line
         line /= np.sqrt(line @ products @ line)
         root = self._kernel_root(domain.period is not None)
         if self.degree == 3 and (domain.uniform or domain.period is not None):
             root -= np.outer(self.line, root[-1] - root[0])
         elif self.degree == 3:
-            root -= np.outer(line, line @ products @ root)
+            root -= line[:, None] * (line @ products @ root)
         root -= average @ root
-        products[np.diag_indices_from(products)] += 1e-14 * products.diagonal() + 1e-30
+        products.ravel()[:: len(products) + 1] += 1e-14 * products.diagonal() + 1e-30
         _, singular, right, _ = dgesdd(dpotrf(products)[0] @ root, full_matrices=0)
         rank = min(domain.largest_rank, int((singular > 1e-12 * singular[0]).sum()))
         self.variances = singular[:rank] ** 2
@@ -153,21 +171,13 @@ class SplineMarginal(Marginal):
         outside = unit.min() < 0 or unit.max() > 1
         inside = np.clip(unit, 0, 1) if outside else unit
         first = self.intervals(inside)
-        left, per_length, *cubic = self.pieces.take(first, axis=1)
-        forward = (inside - left) * per_length
-        local = np.empty((self.width, len(unit)))
+        pieces = self.pieces.take(first, axis=1)
         if self.degree == 1:
-            local[0], local[1] = 1 - forward, forward
-            return first, local
-        # The outer two B-splines are pure cubes. The inner two follow, as all four reproduce 1 and u.
-        falling, rising, level, slope, with_first, with_last = cubic
-        backward = 1 - forward
-        np.multiply(falling * backward, backward * backward, out=local[0])
-        np.multiply(rising * forward, forward * forward, out=local[3])
-        np.subtract(level + slope * forward + with_first * local[0], with_last * local[3], out=local[2])
-        np.subtract(1 - local[0], local[2] + local[3], out=local[1])
+            forward = (inside - pieces[0]) * pieces[1]
+            return first, np.array([1 - forward, forward])
+        local = np.array(cubic_b_splines(inside, pieces))
         if outside:
-            past = 3 * (unit - inside) * per_length
+            past = 3 * (unit - inside) * pieces[1]
             local += np.outer([-1, 1, 0, 0], np.minimum(past, 0)) + np.outer(
                 [0, 0, -1, 1], np.maximum(past, 0)
             )
@@ -179,23 +189,18 @@ class SplineMarginal(Marginal):
             return None
         return np.abs(unit - np.clip(unit, 0, 1)) ** self.degree / self.degree
 
-    def _spans(self, degree: int) -> Array:
-        """The integral of each B-spline of a degree."""
-        padded = np.concatenate([np.zeros(degree), self.knots, np.ones(degree)])
-        return (padded[degree + 1 :] - padded[: -degree - 1]) / (degree + 1)
-
     def _integrated(self, coefficients: Array, degree: int) -> Array:
         """Coefficients of the antiderivatives of splines of a degree."""
         sums = np.zeros((len(coefficients) + 1, coefficients.shape[1]))
-        np.cumsum(coefficients * self._spans(degree)[:, None], axis=0, out=sums[1:])
+        np.cumsum(coefficients * self._spans[degree][:, None], axis=0, out=sums[1:])
         return sums
 
     def _pieces(self) -> Array:
         """The constants that `local` needs on each interval."""
-        left, length = self.knots[:-1], np.diff(self.knots)
+        left, length = self.knots[:-1], self._spans[0]
         if self.degree == 1:
             return np.array([left, 1 / length])
-        two, three = 2 * self._spans(1), 3 * self._spans(2)
+        two, three = 2 * self._spans[1], 3 * self._spans[2]
         falling, rising = length**2 / (two[:-1] * three[:-2]), length**2 / (two[1:] * three[2:])
         middle = three[1:-1]
         level = (two[:-1] - 2 * length) / middle
@@ -215,17 +220,28 @@ class SplineMarginal(Marginal):
 
     def _kernel_root(self, periodic: bool) -> Array:
         """B-spline coefficients of functions that are orthonormal under the penalty."""
-        length, lowest = np.diff(self.knots), self.degree // 2
+        length, lowest = self._spans[0], self.degree // 2
         mass = (
-            np.diag(length) if self.degree == 1 else np.diag(self._spans(1) * 2 / 3) + np.diag(length / 6, 1)
+            np.diag(length) if self.degree == 1 else np.diag(self._spans[1] * 2 / 3) + np.diag(length / 6, 1)
         )
         root = dtrtri(dpotrf(mass)[0])[0]
         if periodic:
-            integral = self._spans(lowest) @ root
+            integral = self._spans[lowest] @ root
             root = root - np.outer(root @ integral, integral / (integral @ integral))
         for degree in range(lowest, self.degree):
             root = self._integrated(root, degree)
         return root
+
+
+def cubic_b_splines(unit: Any, pieces: Any) -> tuple[Any, Any, Any, Any]:
+    """The four that are not zero, given the interval's constants. For arrays, or for one point in a loop."""
+    left, per_length, falling, rising, level, slope, with_first, with_last = pieces
+    forward = (unit - left) * per_length
+    backward = 1 - forward
+    # The outer two are pure cubes. The inner two follow, as all four reproduce 1 and u.
+    first, last = falling * backward * (backward * backward), rising * forward * (forward * forward)
+    third = level + slope * forward + with_first * first - with_last * last
+    return first, 1 - first - (third + last), third, last
 
 
 def _distinct(unit: Array) -> Array:

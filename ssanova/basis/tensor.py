@@ -1,7 +1,7 @@
 """Products of marginals: the columns of one term."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from math import prod
 from typing import Any
@@ -35,6 +35,14 @@ class Product:
     domains: tuple[Domain, ...]
     parts: tuple[Part, ...]
     grouping: Grouping | None = None
+    _spans: dict[Hashable, "Span"] = field(default_factory=dict)
+
+    def span(self, part: Part, marginals: Sequence[Marginal], rank: int) -> "Span":
+        """Remembered, as most stay the same while a few ranks grow."""
+        key = (part, rank, *marginals)
+        if key not in self._spans:
+            self._spans[key] = Span(self, part, marginals, rank)
+        return self._spans[key]
 
 
 class Span:
@@ -60,20 +68,18 @@ class Span:
         }
         self.multiplicity = prod(whole.values())
         self.spectrum = self.spectrum * prod(marginals[f].variances[0] for f in whole if part.smooth[f])
-        self.index: Array = np.empty((len(marginals), self.rank, self.multiplicity), np.intp)
-        for f, combinations in zip(whole, np.indices(list(whole.values())), strict=True):
-            self.index[f] = combinations.ravel()
+        places = np.empty((len(marginals), self.rank, *whole.values()), np.intp)
+        for axis, (f, count) in enumerate(whole.items(), 1):
+            places[f] = np.arange(count).reshape(-1, *[1] * (len(whole) - axis))
         for f, chosen in index.items():
-            self.index[f] = chosen[:, None]
-        self.index = self.index.reshape(len(marginals), self.rank * self.multiplicity)
-        self.used = (self.index.max(axis=1, initial=0) + 1) * part.smooth
-        # In a product of several eigenfunctions, the later half add too little to need fine knots.
-        leading = self.index[:, : 1 + self.index.shape[1] // 2] if len(self.ranked) > 1 else self.index
-        self.needs = (leading.max(axis=1, initial=0) + 1) * part.smooth
-        self.index += np.array(
-            [m.free * smooth for m, smooth in zip(marginals, part.smooth, strict=True)], int
-        )[:, None]
-        self.variances = np.repeat(self.spectrum[: self.rank], self.multiplicity)
+            places[f].T[...] = chosen
+        self.index: Array = places.reshape(len(marginals), self.rank * self.multiplicity)
+        self.used = self.needs = _counts(self.index, part.smooth)
+        if len(self.ranked) > 1:  # The later half of such products add too little to need fine knots.
+            self.needs = _counts(self.index[:, : 1 + self.index.shape[1] // 2], part.smooth)
+        for f, marginal in enumerate(marginals):
+            self.index[f] += marginal.free * part.smooth[f]
+        self.variances = self.spectrum[: self.rank].repeat(self.multiplicity)
         self.expected_edf = self.multiplicity * (4 if len(marginals) == 1 else 1)
 
 
@@ -90,12 +96,12 @@ class Tensor:
         while True:
             self.marginals = self._marginals()
             pairs = zip(product.parts, wanted, strict=True)
-            self.spans = [Span(product, part, self.marginals, rank) for part, rank in pairs]
-            self.needs = np.max([self.needs] + [span.needs for span in self.spans], axis=0).tolist()
+            self.spans = [product.span(part, self.marginals, rank) for part, rank in pairs]
+            self.needs = list(map(max, self.needs, *(span.needs for span in self.spans)))
             if self._marginals() == self.marginals:
                 break
-        self.used = np.max([span.used for span in self.spans], axis=0).tolist()
-        self.index = np.hstack([span.index for span in self.spans])
+        self.used = [max(used) for used in zip(*(span.used for span in self.spans), strict=True)]
+        self.index = np.concatenate([span.index for span in self.spans], axis=1)
         self.size = self.index.shape[1]
         self.subspace = np.concatenate([np.full(len(s.variances), s.part.subspace) for s in self.spans])
         self.variance = np.concatenate(
@@ -127,14 +133,40 @@ class Tensor:
     @cached_property
     def transform(self) -> Array:
         """The columns as combinations of the products of local functions."""
-        factors = (self.marginals[f].transform.take(self.index[f], axis=1) for f in self._local_order)
-        return reduce(lambda a, b: (a[:, None] * b).reshape(-1, self.size), factors, np.ones((1, self.size)))
+        factors = [self.marginals[f].transform.take(self.index[f], axis=1) for f in self._local_order]
+        return reduce(lambda a, b: (a[:, None] * b).reshape(-1, self.size), factors or [np.ones((1, 1))])
 
-    @property
+    def reduce(self, matrix: Array) -> Array:
+        """transform′·matrix. Taking a product's factors one at a time is several times less work."""
+        if len(self.marginals) < 2:
+            return self.transform.T @ matrix
+        transforms, places = self._factored
+        return _kronecker([transform.T for transform in transforms], matrix)[places]
+
+    def expand(self, matrix: Array) -> Array:
+        """transform·matrix, likewise."""
+        if len(self.marginals) < 2 or matrix.ndim == 1:
+            return self.transform @ matrix
+        transforms, places = self._factored
+        spread = np.zeros((prod(transform.shape[1] for transform in transforms), matrix.shape[1]))
+        spread[places] = matrix
+        return _kronecker(transforms, spread)
+
+    @cached_property
+    def _factored(self) -> tuple[list[Array], Array]:
+        """Each factor's transform, and where the columns lie among all the products of theirs."""
+        index = self.index[self._local_order]
+        counts = index.max(axis=1) + 1
+        transforms = [
+            m.transform[:, :count] for (_, m), count in zip(self.local_factors, counts, strict=True)
+        ]
+        return transforms, np.ravel_multi_index(index, counts)
+
+    @cached_property
     def local_size(self) -> int:
         return prod(len(marginal.transform) for marginal in self.marginals)
 
-    @property
+    @cached_property
     def _local_order(self) -> list[int]:
         """The widest factor comes last, so that the products that are not zero lie in long runs."""
         return sorted(range(len(self.marginals)), key=lambda f: self.marginals[f].width)
@@ -181,6 +213,20 @@ class Tensor:
             prior_scales[p.subspace] * (variance(p, whole) - variance(p, carried)) for p in tuned
         )
         return total
+
+
+def _counts(index: Array, smooth: Sequence[bool]) -> list[int]:
+    """How many of each factor's eigenfunctions an index reaches."""
+    return [(last + 1) * on for last, on in zip(index.max(axis=1, initial=0).tolist(), smooth, strict=True)]
+
+
+def _kronecker(factors: list[Array], matrix: Array) -> Array:
+    """The Kronecker product of `factors`, times `matrix`."""
+    done = 1
+    for factor in factors:
+        matrix = factor @ matrix.reshape(done, factor.shape[1], -1)
+        done *= len(factor)
+    return matrix.reshape(done, -1)
 
 
 def _largest_products(spectra: list[Array], count: int) -> tuple[Array, Array]:

@@ -55,21 +55,24 @@ def needed_ranks(design: Design, tuner: Tuner, slack: float = 1.0) -> Array:
         return ranks
     # On few rows, extra columns cost little, and one term's tail is confounded with the other terms.
     size = max(np.sqrt(tuner.problem.task.count / 5_000), 0.45)
+    strengths = (tuner.equations.information * np.exp(-tuner.system.rho)).tolist()
     for j, (span, tensor) in enumerate(zip(design.subspaces, design.owners, strict=True)):
         if span.rank == len(span.spectrum):
             continue
-        signal = span.spectrum * (tuner.equations.information / span.copies * np.exp(-tuner.system.rho[j]))
+        signal = span.spectrum * (strengths[j] / span.copies)
         shares = signal / (1 + signal)
         edf = max(shares.sum(), _SMALLEST_EDF / span.multiplicity)
         lost, loosest = _KERNEL_ALLOWANCE if _restores_tail(span, tensor) else _ALLOWANCE
         allowed = slack * min(size, loosest)
-        tail = shares[span.rank :][::-1]
-        too_large = (np.cumsum(tail) > allowed * lost * edf) | (
-            np.cumsum(tail**2) > allowed**2 * _SQUARED_ERROR * edf
+        tail, most, most_squares = (
+            shares[span.rank :],
+            allowed * lost * edf,
+            allowed**2 * _SQUARED_ERROR * edf,
         )
-        if too_large.any():
-            ranks[j] = min(round_up(1.06 * (span.rank + too_large.sum()), _RANK_STEPS), len(span.spectrum))
-    return within_limits(design, ranks)
+        if tail.sum() > most or tail @ tail > most_squares:
+            missing = ((tail[::-1].cumsum() > most) | ((tail[::-1] ** 2).cumsum() > most_squares)).sum()
+            ranks[j] = min(round_up(1.06 * (span.rank + missing), _RANK_STEPS), len(span.spectrum))
+    return ranks if (ranks == design.ranks).all() else within_limits(design, ranks)
 
 
 def _noise_free(tuner: Tuner) -> bool:
@@ -135,7 +138,7 @@ def examine_residuals(design: Design, tuner: Tuner) -> Residuals:
         )
         binned, counted = [], (found.noise != 0).astype(float)
         for key, axis, cells in locators:
-            cell, size = cells(np.clip(axis(chunk.values[key]), 0, 1)), len(cells.upper)
+            cell, size = cells(axis(chunk.values[key]).clip(0, 1)), len(cells.upper)
             binned.append(np.array([np.bincount(cell, found.noise, size), np.bincount(cell, counted, size)]))
         return squares, found.noise @ found.noise, *binned
 

@@ -12,7 +12,7 @@ from ssanova.fitting.structure import Structure
 from ssanova.formula.reader import Reader
 from ssanova.formula.terms import Factor, Formula
 from ssanova.missing.expansion import Covariates
-from ssanova.solver.averaging import averaged_inverse
+from ssanova.solver.averaging import widening
 from ssanova.solver.families import Family
 from ssanova.solver.posterior import Posterior, system_for_errors
 from ssanova.solver.system import System
@@ -93,11 +93,11 @@ class Fitted:
     def averaged_posterior(self) -> Posterior:
         """Allowing for the uncertainty of the smoothing parameters."""
         tuner = self.estimate.tuner
-        widening = averaged_inverse(tuner, tuner.reml.scale(self.system)) - self.system.inverse
+        inverse = self._for_errors.inverse + widening(tuner, tuner.reml.scale(self.system))
         # The scale is as uncertain as they are, which gives a t distribution's variance.
         freedom = max(self.df_resid, 3)
         heavier = freedom / (freedom - 2) if self.family.has_scale and len(self.system.rho) else 1
-        return Posterior.of(self._for_errors, (self._for_errors.inverse + widening) * heavier)
+        return Posterior.of(self._for_errors, inverse * heavier)
 
     @cached_property
     def by_reml(self) -> Tuner:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from ssanova.basis.local import LocalRows
 from ssanova.basis.rows import row_builder
 from ssanova.basis.tensor import Part, Product, Tensor
 from ssanova.inference.fitted import CONSTANT, Fitted
@@ -52,7 +51,7 @@ class Functional:
         self.columns = np.flatnonzero(chosen)
         self.ones = design.means * (float(CONSTANT in components) - chosen)
         # Loading the compiled loops pays only for many points, unless the fit has loaded them.
-        worthwhile = length >= _MANY_POINTS or isinstance(fitted.estimate.tuner.problem.builder, LocalRows)
+        worthwhile = length >= _MANY_POINTS or fitted.estimate.tuner.problem.builder.compiled
         self.builder = row_builder([_ONES, *self.dense], length, sparse and worthwhile and not self.random)
         self._coefficients = self.builder.expand(self._own(fitted.coefficients[0]))
 

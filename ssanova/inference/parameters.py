@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ssanova.basis.rows import DenseRows
+from ssanova.basis.dense import DenseRows
 from ssanova.basis.tensor import Tensor
 from ssanova.formula.coders import LevelCoder
 from ssanova.formula.terms import Factor

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ssanova.basis.dense import DenseRows
 from ssanova.basis.local import LocalRows
-from ssanova.basis.rows import DenseRows, row_builder
+from ssanova.basis.rows import COMPILED_FROM, row_builder
 from ssanova.formula.reader import weights_of
 from ssanova.inference.fitted import CONSTANT, Fitted
 from ssanova.inference.functional import Functional, Points
@@ -60,8 +61,8 @@ class _Reduced:
         variance = variance[np.isin(design.terms, (CONSTANT, *terms))] / _PENALTY_KEPT
         self.prior = Prior(np.full(len(variance), -1), variance, np.zeros(0, bool))
 
-    def builder(self, length: int, local: bool) -> DenseRows | LocalRows:
-        return row_builder(self.tensors, length, local)
+    def builder(self, length: int, compiled: bool) -> DenseRows | LocalRows:
+        return row_builder(self.tensors, length, compiled and length >= COMPILED_FROM)
 
     def random_rows(self, values: Any, length: int) -> Any:
         raise NotImplementedError("Random effects are held as an offset.")

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ssanova.solver.products import symmetric_product
 from ssanova.solver.system import System
 from ssanova.solver.tuning import Tuner
 from ssanova.support.arrays import Array
@@ -24,13 +25,14 @@ class Walk(NamedTuple):
     solutions: list[Array]
 
 
-def averaged_inverse(tuner: Tuner, scale: float) -> Array:
-    """The dense part of V, widened by the spread of V and of the solution along each ρ."""
+def widening(tuner: Tuner, scale: float) -> Array:
+    """What the spread of V and of the solution along each ρ adds to the dense part of V."""
     system, vanishing = tuner.system, tuner.limits.vanishing
-    inverse = system.inverse.copy()
+    half = np.zeros_like(system.inverse)
     for profile in tuner.profiles:
         weights = _weights(tuner.reml.along(profile), profile.rho, vanishing[profile.subspace])
-        inverse += profile.widening(weights, scale)
+        np.matmul(profile.widening(weights, scale), system.inverse[profile.span], out=half[profile.span])
+    added = symmetric_product(system.inverse, half)
     for subspace in np.flatnonzero(system.prior.random).tolist():
         if rho_deviation(tuner, subspace) < _WELL_DETERMINED:
             continue
@@ -41,8 +43,8 @@ def averaged_inverse(tuner: Tuner, scale: float) -> Array:
             np.tensordot(weights, path.inverses, 1) - system.inverse + (moves.T * weights / scale) @ moves
         )
         values, vectors = np.linalg.eigh(change)
-        inverse += (vectors * np.maximum(values, 0)) @ vectors.T
-    return inverse
+        added += (vectors * np.maximum(values, 0)) @ vectors.T
+    return added
 
 
 def rho_deviation(tuner: Tuner, subspace: int) -> float:

@@ -20,6 +20,8 @@ from ssanova.support.arrays import Array
 _NOISE_FLOOR = 1e-13  # Of z′Wz. Below it, D is rounding error.
 _CROWDED = 0.4  # The share of n past which the dense edf is penalised.
 _CROWDING_PENALTY, _FEW_ROWS = 8.0, 50
+_LEAPS = 8 * np.sinh(np.linspace(-2, 2, 25)) / np.sinh(2)
+_WORTH_A_LEAP = 0.2
 
 
 class Score(NamedTuple):
@@ -65,6 +67,19 @@ class REML:
         """The criterion on a profile, up to a constant."""
         values = self._misfit(profile.minimum, profile.system) + profile.log_determinant
         return values + self._guards_along(profile)
+
+    def leap(self, system: System) -> Array:
+        """The step to the minimum along each ρ, if the coefficients were independent, as they nearly are.
+
+        Far from the minimum Newton's steps have a length of about 1, and this saves most of them.
+        """
+        diagonal = np.maximum(system.diagonal, 1e-12)[:, None]
+        stretch = np.maximum(1 - diagonal, 0) + diagonal * np.exp(_LEAPS)
+        pull = system.solution[:, None] ** 2 / self.scale(system)
+        values = system.prior.membership @ (np.log(stretch) - _LEAPS + pull * np.expm1(_LEAPS) / stretch)
+        values += np.logaddexp(0, (self.selection - system.rho)[:, None] - _LEAPS)
+        gains = values[:, len(_LEAPS) // 2] - values.min(axis=1)
+        return _LEAPS[values.argmin(axis=1)] * (gains > _WORTH_A_LEAP) * (not self._may_crowd(system))
 
     def scale(self, system: System) -> float:
         """REML's estimate of the scale."""

@@ -1,6 +1,7 @@
 """Passes over the rows: the one place where the cost grows with their number."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
@@ -16,6 +17,7 @@ from ssanova.solver.system import Equations, Prior
 from ssanova.support.arrays import Array
 
 _CACHED_ENTRIES = 40_000_000
+_NO_PASS: tuple[Any, Any] = (None, None)
 
 
 class Subspace(Protocol):
@@ -28,6 +30,7 @@ class RowBuilder(Protocol):
     """Design rows, either dense or as sparse local rows that a fixed matrix T takes to the design's."""
 
     width: int
+    compiled: bool
     chunk_size: int
 
     def rows(self, values: Values, length: int) -> Any:
@@ -51,6 +54,9 @@ class RowBuilder(Protocol):
     def builds_like(self, other: object) -> bool:
         """Whether the two give the same rows."""
 
+    def knowing(self, other: object, products: Array) -> "RowBuilder | None":
+        """One for a single pass, which skips the cross-products that another found under the same weights."""
+
 
 class Basis(Protocol):
     """What the solver needs to know of a design."""
@@ -63,7 +69,7 @@ class Basis(Protocol):
     @property
     def random(self) -> RandomCoefficients | None: ...
 
-    def builder(self, length: int, local: bool) -> RowBuilder: ...
+    def builder(self, length: int, compiled: bool) -> RowBuilder: ...
 
     def random_rows(self, values: Values, length: int) -> csr_array: ...
 
@@ -114,34 +120,43 @@ class Problem:
             subspace = np.append(basis.prior.subspace, layout.subspace)
             self.prior = Prior(subspace, np.append(basis.prior.variance, layout.variance), basis.prior.random)
         self._plain = self.layout is None and type(task.likelihood) is Likelihood
-        self.builder = basis.builder(task.row_count, local=self._plain)
+        self.builder = basis.builder(task.row_count, compiled=self._plain)
         # Every chunk returns a row for each random coefficient, so there must not be many chunks.
         self.sample = task.sample.split(max(self.builder.chunk_size, len(self.prior.variance) // 2))
         self._cached = task.sample.resident and task.row_count * self.builder.width <= _CACHED_ENTRIES
         self._rows: dict[int, ChunkRows] = {}
-        self._sums: tuple[Any, ...] | None = None  # Of the last pass.
+        self._last = _NO_PASS  # The last pass's sums, and its design's cross-products.
 
     def first_equations(self, earlier: "Predictor | None") -> Equations:
         """The expansion to start from. If only the ranks have changed, an earlier fit's last pass serves."""
         if earlier is None:
             return self.equations(None)
-        other, sums = earlier.problem, None
-        if self.builder.builds_like(other.builder):
+        other, likelihood = earlier.problem, self.task.likelihood
+        sums, products = other._last if other.task.likelihood is likelihood else _NO_PASS
+        same_rows = self.builder.builds_like(other.builder)
+        if same_rows:
             self.sample, self._rows = other.sample, other._rows
-            sums = other._sums if other.task.likelihood is self.task.likelihood else None
         other.release()
-        return (
-            self._assembled(sums)
-            if sums
-            else self.equations(None if self.task.likelihood.quadratic else earlier)
-        )
+        if same_rows and sums:
+            return self._assembled(sums)
+        if not likelihood.quadratic:
+            return self.equations(earlier)
+        # Workers elsewhere would have to be sent the products.
+        builder = self.builder.knowing(other.builder, products) if sums and self.sample.resident else None
+        if builder is None:
+            return self.equations(None)
+        partial = copy(self)
+        partial.builder, partial._cached = builder, False
+        equations = partial.equations(None)
+        self._last = partial._last
+        return equations
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_rows": {}, "_sums": None, "on_pass": None}
+        return {**self.__dict__, "_rows": {}, "_last": _NO_PASS, "on_pass": None}
 
     def release(self) -> None:
         """Free the cached design rows and the progress bar."""
-        self._rows, self._sums, self.on_pass = {}, None, None
+        self._rows, self._last, self.on_pass = {}, _NO_PASS, None
 
     def rows(self, chunk: Observations, own: bool = True) -> ChunkRows:
         """The design rows of a chunk, which are kept if it is of this problem's `own` sample."""
@@ -193,9 +208,10 @@ class Problem:
         return self._assembled(totals)
 
     def _assembled(self, totals: tuple[Any, ...]) -> Equations:
-        self._sums = totals if self._plain else None
         deviance, information, total, cross, random_cross, products, *random = totals
         products, held = self.builder.reduce_gram(products), self.task.likelihood.held_scale
+        if self._plain:
+            self._last = totals, products
         cross = self.join(cross, random_cross)
         if self.layout is None:
             return Equations(_bordered(products, cross, total), deviance, information, held)

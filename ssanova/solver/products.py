@@ -1,9 +1,13 @@
 """Products of design rows."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from scipy.sparse import csr_array
 
 from ssanova.support.arrays import Array, chunks
+from ssanova.support.threads import parallel_map
 
 
 def gram(rows: Array, weights: Array) -> Array:
@@ -20,12 +24,30 @@ def gram(rows: Array, weights: Array) -> Array:
 
 def quadratic_forms(rows: Array, matrix: Array) -> Array:
     """The diagonal of rows·matrix·rows′, for a symmetric matrix."""
-    columns, total = rows.T, np.zeros(len(rows))
-    # By blocks of the lower triangle, which nearly halves the work.
-    for block in chunks(len(matrix), 64):
+    columns = rows.T
+
+    def share(block: slice) -> Array:
         doubled = np.hstack([2 * matrix[block, : block.start], matrix[block, block]])
-        total += np.einsum("ji,ji->i", doubled @ columns[: block.stop], columns[block])
-    return total
+        return np.einsum("ji,ji->i", doubled @ columns[: block.stop], columns[block])
+
+    return sum(_by_blocks(share, len(matrix), rows.size), np.zeros(len(rows)))
+
+
+def symmetric_product(first: Array, second: Array) -> Array:
+    """first·second, where that is known to be symmetric."""
+    result = np.empty((len(first), len(first)))
+
+    def fill(block: slice) -> None:
+        np.matmul(first[block], second[:, : block.stop], out=result[block, : block.stop])
+        result[: block.start, block] = result[block, : block.start].T
+
+    _by_blocks(fill, len(first), first.size)
+    return result
+
+
+def _by_blocks(function: Callable[[slice], Any], size: int, entries: int) -> list[Any]:
+    """A function of each strip of a lower triangle, longest first. That nearly halves the work."""
+    return list((parallel_map if entries > 80_000 else map)(function, list(chunks(size, 64))[::-1]))
 
 
 def fixed_width(columns: Array, entries: Array, size: int) -> csr_array:

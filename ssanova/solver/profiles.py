@@ -24,7 +24,7 @@ class Profile:
     def __init__(self, system: System, subspace: int, lowest: float, highest: float) -> None:
         self.system, self.subspace = system, subspace
         self.columns = np.flatnonzero(system.prior.subspace == subspace)
-        inside = slice(self.columns[0], self.columns[-1] + 1)
+        self.span = inside = slice(self.columns[0], self.columns[-1] + 1)
         shrinkage, self.vectors, _ = dsyevd(system.inverse[inside, inside])
         self.shrinkage = np.clip(shrinkage, 0, 1)
         self.effects = system.solution[inside] @ self.vectors
@@ -61,8 +61,7 @@ class Profile:
         return rest + self.factor * np.square(self.effects / self.stretch).sum(axis=1)
 
     def widening(self, weights: Array, scale: float) -> Array:
-        """What averaging over the profile adds to the dense part of V. It never narrows an interval."""
+        """K, where averaging over the profile adds V[:, j]·K·V[j] to V. It never narrows an interval."""
         moves = self.change * self.effects
         inner = (moves.T * (weights / scale)) @ moves + np.diag(np.maximum(-weights @ self.change, 0))
-        directions = self.system.inverse[:, self.columns] @ self.vectors
-        return directions @ inner @ directions.T
+        return self.vectors @ inner @ self.vectors.T

@@ -81,6 +81,6 @@ def take_values(values: Values, rows: Any) -> Values:
 
 
 def even_chunks(length: int, size: int) -> list[slice]:
-    """Slices of equal length, at most `size`, so that threads finish together."""
-    count = max(1, -(-length // size))
+    """One slice or an even number, of equal length and at most `size`, so that threads finish together."""
+    count = 2 * -(-length // (2 * size)) if length > size else 1
     return list(chunks(length, max(1, -(-length // count))))

@@ -1,7 +1,8 @@
 """Minimising a criterion over the log smoothing parameters ρ."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from ssanova.support.arrays import Array
 
 Objective = Callable[[Array], Score]
 
-_LONGEST_STEP = 4.0
+_SHORTEST_LEAP, _LONGEST_STEP = 1.2, 4.0
 _MOST_STEPS = 100
 _WORTH_A_RESTART = 0.002
 
@@ -58,10 +59,22 @@ class Found(NamedTuple):
 
 
 def minimise(
-    objective: Objective, start: Array, limits: Range, exact_hessian: bool, tolerance: float
+    objective: Objective,
+    start: Array,
+    limits: Range,
+    exact_hessian: bool,
+    tolerance: float,
+    leap: Callable[[System], Array] | None = None,
 ) -> Found:
-    """Newton's method, or BFGS from the score's approximate Hessian, until a step would gain `tolerance`."""
+    """Newton's method, or BFGS from the score's approximate Hessian, until a step would gain `tolerance`.
+
+    `leap` proposes steps that come first, for as long as they are long and lead down.
+    """
     score = _first_finite(objective, np.clip(start, limits.lower, limits.upper), limits)
+    while leap is not None and np.abs(step := leap(score.system)).max(initial=0) > _SHORTEST_LEAP:
+        if (better := _first_lower(objective, score, [step], limits)) is None:
+            break
+        score = better
     hessian = score.hessian if exact_hessian else _positive(score.hessian, _stiffness(score.system))
     for _ in range(_MOST_STEPS):
         step = _step(score, hessian, limits)
@@ -158,9 +171,13 @@ def _descend(objective: Objective, score: Score, step: Array, limits: Range) -> 
     # On the way to λ = ∞ Newton's steps are all of length 1. Go there at once; `restarts` undoes a mistake.
     leaving = (system.prior.ranks - system.traces.shrinkage < 0.4) & (step > 0.6) & (score.gradient < 0)
     trials = [np.where(leaving, np.inf, step)] if leaving.any() else []
-    for trial in trials + [step / 3**halving for halving in range(6)]:
+    return _first_lower(objective, score, chain(trials, (step / 3**halving for halving in range(6))), limits)
+
+
+def _first_lower(objective: Objective, score: Score, steps: Iterable[Array], limits: Range) -> Score | None:
+    for step in steps:
         try:
-            candidate = objective(np.clip(system.rho + trial, limits.lower, limits.upper))
+            candidate = objective(np.clip(score.system.rho + step, limits.lower, limits.upper))
         except np.linalg.LinAlgError:
             continue
         if candidate.value < score.value:

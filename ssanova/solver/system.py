@@ -15,11 +15,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dtrtri
+from scipy.linalg.lapack import dpotrf
 from scipy.sparse import csr_array
 
 from ssanova.solver.layout import Layout
+from ssanova.solver.triangular import lower_gram, lower_inverse, lower_inverses
 from ssanova.support.arrays import Array
+
+_MANY_SUBSPACES = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +44,8 @@ class Prior:
 
     def summation(self, count: int) -> Array | csr_array:
         """`membership` of the first `count` coefficients, in the form that multiplies faster."""
-        return self._sparse_membership if count == len(self.subspace) > 300 else self.membership[:, :count]
+        sparse = count == len(self.subspace) and len(self.random) >= _MANY_SUBSPACES
+        return self._sparse_membership if sparse else self.membership[:, :count]
 
     @cached_property
     def _sparse_membership(self) -> csr_array:
@@ -112,13 +116,14 @@ class System:
         if equations.layout is not None:
             solved = self._eliminate(equations.layout)
             self.elimination = solved[:, :-1] * dense
-        matrix = self.reduced[:-1, :-1] * dense * dense[:, None]
+        matrix = self.reduced[:-1, :-1] * dense
+        matrix *= dense[:, None]
         matrix.ravel()[:: count + 1] += prior.penalised[:count]
         factor, failed = dpotrf(matrix.T, lower=1, overwrite_a=1)
         if failed:
             raise np.linalg.LinAlgError("The penalised system is not positive definite.")
         self.log_determinant += 2 * np.log(factor.diagonal()).sum()
-        self.root = dtrtri(factor, lower=1, overwrite_c=1)[0].T
+        self.root = lower_inverse(factor).T
         whitened = (self.reduced[-1, :-1] * dense) @ self.root
         self.solution = self.root @ whitened
         self.minimum = float(self.reduced[-1, -1] - whitened @ whitened)
@@ -131,7 +136,7 @@ class System:
         for block, part in zip(self.equations.blocks, layout.batches.split(deviations), strict=True):
             factor = np.linalg.cholesky(block * part[:, None] * part[..., None] + np.eye(part.shape[1]))
             self.log_determinant += 2 * np.log(np.diagonal(factor, axis1=1, axis2=2)).sum()
-            self.block_roots.append(_triangular_inverses(factor).mT)
+            self.block_roots.append(lower_inverses(factor).mT)
         coupling = self.equations.coupling * deviations[:, None]
         solved = self._solve_blocks(coupling)
         self.reduced = self.reduced - coupling.T @ solved
@@ -156,7 +161,7 @@ class System:
     @cached_property
     def inverse(self) -> Array:
         """The dense part of V."""
-        return self.root @ self.root.T
+        return lower_gram(self.root.T)
 
     @cached_property
     def _spread(self) -> Array:
@@ -198,7 +203,7 @@ class System:
     @cached_property
     def movement(self) -> Array:
         """Minus the derivative of the solution in each ρ, as columns."""
-        if self.block_roots:
+        if self.block_roots or len(self.rho) < _MANY_SUBSPACES:
             return self.solve(self.prior.membership.T * self.solution[:, None])
         return (self.prior.summation(self.dense_count) @ (self.inverse * self.solution[:, None])).T
 
@@ -227,17 +232,3 @@ class System:
         products = np.array([self._spread[rows].T @ self.elimination[rows] for rows in chosen])
         overlap[np.ix_(present, present)] += inner + np.einsum("jab,kba->jk", products, products)
         return overlap
-
-
-def _triangular_inverses(factors: Array) -> Array:
-    """Inverses of a stack of lower-triangular matrices, by halves, as numpy only has a general inverse."""
-    size = factors.shape[-1]
-    if size == 1:
-        return 1 / factors
-    if len(factors) < size:
-        return np.array([dtrtri(factor, lower=1)[0] for factor in factors])
-    half, result = size // 2, np.zeros_like(factors)
-    result[:, :half, :half] = first = _triangular_inverses(factors[:, :half, :half])
-    result[:, half:, half:] = second = _triangular_inverses(factors[:, half:, half:])
-    result[:, half:, :half] = -second @ factors[:, half:, :half] @ first
-    return result

@@ -19,7 +19,7 @@ from ssanova.support.arrays import Array
 
 # In units of −2 log-likelihood: 1e-4 is a hundredth of a standard error.
 _ROUGH, _NEAR, _FINE, _INNER, _UNTUNED = 20.0, 0.1, 1e-4, 1e-6, 1e-11
-_ROUGH_SEARCH, _SEARCH = 0.3, 2e-5
+_ROUGH_SEARCH, _SEARCH, _SEARCH_ON_MANY_ROWS = 0.3, 2e-5, 5e-4
 _MANY_ROWS = 5_000
 _STEEPEST_FALL = 4.0
 _UNRESTRAINED_PASSES = 4
@@ -52,8 +52,8 @@ class Tuner:
         self.updates = True  # False for a trial fit, which must leave the likelihood as it is.
         self._precision, self._profiles = _ROUGH_SEARCH, list[Profile]()
         self._passes, self._last_move, self._reach = 0, np.zeros(len(start)), np.full(len(start), np.inf)
-        start = np.where(np.isnan(start), limits.start, start)
-        self.score, self.converged = self._search(start, equations, self.reml, self.limits)
+        unknown, start = bool(np.isnan(start).any()), np.where(np.isnan(start), limits.start, start)
+        self.score, self.converged = self._search(start, equations, self.reml, self.limits, leaps=unknown)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_profiles": []}
@@ -76,13 +76,19 @@ class Tuner:
             self._profiles = self.limits.profiles(self.system)
         return self._profiles
 
+    @property
+    def _quick(self) -> bool:
+        """On many independent rows each step gains two digits or more, so the last one may be longer."""
+        return type(self.problem.task.likelihood) is Likelihood and self.problem.task.count >= _MANY_ROWS
+
     def approach(self) -> None:
         """Get near enough to the REML fit to tell whether the ranks suffice."""
         self._iterate(max(_ROUGH, self.problem.task.count / 50), self._retuned)
 
     def settle(self, tolerance: float = _FINE) -> None:
         """REML on the working data, retuned after each pass, until the fit moves by less than `tolerance`."""
-        self._precision, quadratic = _SEARCH, self.problem.task.likelihood.quadratic
+        self._precision = _SEARCH_ON_MANY_ROWS if self._quick else _SEARCH
+        quadratic = self.problem.task.likelihood.quadratic
 
         def search(start: Array) -> Found:
             return self._search(start, self.equations, self.reml, self.limits, self.system)
@@ -106,11 +112,10 @@ class Tuner:
         if rough and resume is not None and not (done or gaussian):
             self.score, self.converged = self._search_exactly(resume, self.reml.scale(self.system), _NEAR / 5)
             return
-        # On many independent rows each step gains two digits or more, so the last one may be longer.
-        quick = type(likelihood) is Likelihood and self.problem.task.count >= _MANY_ROWS
-        self.settle(_FINE if done and not quick else _NEAR)
+        self.settle(_FINE if done and not self._quick else _NEAR)
         if done:
             return
+        self._precision = _SEARCH
         working, scale = self.reml, self.reml.scale(self.system)
         if method != "reml":
             working = GCV(self.reml.count, self.reml.has_scale, self.reml.selection, self.rules.alpha)
@@ -162,7 +167,13 @@ class Tuner:
         return reweighted(self.problem, system, _INNER, self.reml.scale(self.system))[0]
 
     def _search(
-        self, start: Array, equations: Equations, criterion: REML, limits: Range, known: System | None = None
+        self,
+        start: Array,
+        equations: Equations,
+        criterion: REML,
+        limits: Range,
+        known: System | None = None,
+        leaps: bool = False,
     ) -> Found:
         """Minimise a criterion on fixed equations, for which the system at some ρ may be `known`."""
 
@@ -170,7 +181,14 @@ class Tuner:
             reusable = known is not None and np.array_equal(rho, known.rho)
             return criterion(known if known and reusable else System(equations, self.problem.prior, rho))
 
-        return minimise(objective, start, limits, criterion.exact_hessian, self._precision)
+        return minimise(
+            objective,
+            start,
+            limits,
+            criterion.exact_hessian,
+            self._precision,
+            criterion.leap if leaps else None,
+        )
 
     def _search_exactly(self, start: Array, scale: float, tolerance: float = _FINE) -> Found:
         """Minimise a criterion that refits the model at each ρ."""

@@ -1,6 +1,7 @@
 """Array type aliases, and indexing helpers that numpy lacks."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -19,3 +20,9 @@ def members_by_size(labels: Array) -> list[Array]:
     order = np.argsort(labels, kind="stable")
     _, starts, sizes = np.unique(labels[order], return_index=True, return_counts=True)
     return [order[starts[sizes == size, None] + np.arange(size)] for size in np.unique(sizes)]
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Free one large, untouched block. glibc then keeps smaller ones for reuse, which saves page faults."""
+    np.empty(3_000_000)

@@ -5,7 +5,6 @@ those pools cost more than they gain.
 """
 
 import os
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -54,18 +53,39 @@ def single_threaded_blas() -> Iterator[None]:
                 _Holders.limit.restore_original_limits()
 
 
+@cache
+def _helpers(process: int, count: int) -> ThreadPoolExecutor:
+    """Kept, as starting threads takes as long as a small piece of work. A forked process needs its own."""
+    return ThreadPoolExecutor(count, "ssanova")
+
+
 def parallel_map(function: Callable[[Piece], Result], pieces: Iterable[Piece]) -> Iterator[Result]:
     """`map` on all cores, in order. `function` must spend its time outside the GIL to gain."""
-    pieces = list(pieces)
-    if len(pieces) < 2:
+    pieces, cores = list(pieces), core_count()
+    if min(len(pieces), cores) < 2:
         yield from map(function, pieces)
         return
-    with ThreadPoolExecutor(core_count()) as pool:
-        # Only a few results wait at a time, so that memory does not grow with the number of pieces.
-        waiting: deque[Future[Result]] = deque()
-        for piece in pieces:
-            waiting.append(pool.submit(function, piece))
-            if len(waiting) > 2 * core_count():
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
+    pool, futures = _helpers(os.getpid(), cores - 1), dict[int, Future[Result]]()
+    try:
+        for turn in range(len(pieces)):
+            # Only a few results wait at a time, so that memory does not grow with the number of pieces.
+            for k in range(turn + len(futures), min(turn + 2 * cores + 1, len(pieces))):
+                futures[k] = pool.submit(function, pieces[k])
+            # The caller works too. It waits only for a piece that has started, so calls can nest.
+            for k in futures:
+                if not futures[turn].done() and futures[k].cancel():
+                    futures[k] = _run_here(function, pieces[k])
+            yield futures.pop(turn).result()
+    finally:
+        for future in futures.values():
+            future.cancel()
+
+
+def _run_here(function: Callable[[Piece], Result], piece: Piece) -> Future[Result]:
+    """An error waits for its turn, so that the first piece's is the one raised."""
+    future = Future[Result]()
+    try:
+        future.set_result(function(piece))
+    except Exception as error:
+        future.set_exception(error)
+    return future

@@ -21,7 +21,9 @@ def test_local_rows_give_the_dense_fit(terms, options, monkeypatch):
     data = Case("", truth=f"{CROSSED} + ({DAILY}) / 3", family=family, skewed=True, n=2000).data
     dense = ssa.fit(f"y ~ {terms}", data, **options).predict(which="linear", interval=True)
     # So few rows would not repay the local pass, so it has to be forced.
-    monkeypatch.setattr(design, "row_builder", lambda tensors, length, local: rows.LocalRows(tensors))
+    monkeypatch.setattr(
+        design, "row_builder", lambda tensors, length, compiled: rows.LocalRows(tensors, length)
+    )
     fit = ssa.fit(f"y ~ {terms}", data, **options)
     assert isinstance(fit._fitted.estimate.tuner.problem.builder, rows.LocalRows)
     gaps = abs(fit.predict(which="linear", interval=True) - dense).div(dense["mean_se"], axis=0)
