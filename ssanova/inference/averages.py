@@ -26,6 +26,8 @@ class _Combinations(Locations):
     s(x, z), is averaged over the data's values of the rest.
     """
 
+    plain = False
+
     def __init__(
         self,
         fitted: Fitted,

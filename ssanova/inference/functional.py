@@ -15,7 +15,8 @@ from ssanova.solver.problem import ChunkRows
 from ssanova.solver.sample import Values
 from ssanova.support.arrays import Array
 
-_MANY_POINTS = 200_000
+# Points that repay the compiled loops, if the fit has not loaded them and if it has.
+_MANY_POINTS = (200_000, 500)
 _ONES = Tensor(Product(CONSTANT, (), (), (Part((), -1, 1.0),)), np.zeros(0))
 
 
@@ -50,8 +51,7 @@ class Functional:
         chosen = np.isin(design.terms, terms)
         self.columns = np.flatnonzero(chosen)
         self.ones = design.means * (float(CONSTANT in components) - chosen)
-        # Loading the compiled loops pays only for many points, unless the fit has loaded them.
-        worthwhile = length >= _MANY_POINTS or fitted.estimate.tuner.problem.builder.compiled
+        worthwhile = length >= _MANY_POINTS[fitted.estimate.tuner.problem.builder.compiled]
         self.builder = row_builder([_ONES, *self.dense], length, sparse and worthwhile and not self.random)
         self._coefficients = self.builder.expand(self._own(fitted.coefficients[0]))
 

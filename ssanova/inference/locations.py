@@ -61,6 +61,11 @@ class Locations:
         locations.warn_of_extrapolation()
         return locations
 
+    @property
+    def plain(self) -> bool:
+        """Whether each result is at one point, where every factor has a value."""
+        return not self.averages
+
     def _read(self, frame: pd.DataFrame) -> Points:
         return Points(
             self.fitted.reader.values(frame, self.factors), self.fitted.reader.offset(frame, self.offsets)

@@ -44,7 +44,7 @@ class Prediction:
         """`family` gives the scale to report on. With `noise`, a new response has an interval too."""
         self._locations, self._components, self._family, self._noise = locations, components, family, noise
         self._posterior = posterior
-        functional = self._functional(sparse=not locations.averages and locations.run == 1)
+        functional = self._functional(sparse=locations.plain)
 
         def moments(points: Points) -> Array:
             rows = functional.rows(points)
