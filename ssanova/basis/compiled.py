@@ -78,14 +78,12 @@ def _add_rows(target: Array, at: int, step: int, factors: Lanes, values: Four, n
 
 
 @_inlined
-def _combined(source: Array, at: int, step: int, factors: Lanes, narrow: bool) -> Four:
+def _combined(source: Array, at: int, step: int, factors: Lanes) -> Four:
     """A combination of four rows of a block."""
     total = add_product(0.0, factors[0], load(source, at))
-    if not narrow:
-        total = add_product(total, factors[1], load(source, at + step))
-        total = add_product(total, factors[2], load(source, at + 2 * step))
-        total = add_product(total, factors[3], load(source, at + 3 * step))
-    return total
+    total = add_product(total, factors[1], load(source, at + step))
+    total = add_product(total, factors[2], load(source, at + 2 * step))
+    return add_product(total, factors[3], load(source, at + 3 * step))
 
 
 @_compiled
@@ -122,16 +120,14 @@ def quadratic_forms(
             start, own = _run(first, local, runs, row, a)
             starts[a], doubled = start, lanes(add_product(0.0, 2.0, own))
             store(values, 4 * a, own)
-            top, length, band, width, earlier, narrow = _place(places, a, start)
+            top, length, band, width, earlier, _ = _place(places, a, start)
             for b in range(earlier):
-                combined = _combined(packed, top + starts[b], length, doubled, narrow)
+                combined = _combined(packed, top + starts[b], length, doubled)
                 total = add_product(total, combined, load(values, 4 * b))
             for b in range(earlier, a):
-                combined = _combined(packed, band + slots[a, np.uintp(b)], width - 1, doubled, narrow)
+                combined = _combined(packed, band + slots[a, np.uintp(b)], width - 1, doubled)
                 total = add_product(total, combined, load(values, 4 * b))
-            total = add_product(
-                total, _combined(packed, band + slots[a, a], width - 1, lanes(own), narrow), own
-            )
+            total = add_product(total, _combined(packed, band + slots[a, a], width - 1, lanes(own)), own)
         result[row] = sum(lanes(total))
     return result
 
@@ -224,7 +220,7 @@ def dense_columns(
                 factors = lanes(load(local, 4 * ((top + row) * first.shape[1] + k)))
                 # What overshoots is overwritten by the next marginal's.
                 for column in range(starts[k], starts[k + 1], 4):
-                    four = lanes(_combined(transforms, at + column, width, factors, False))
+                    four = lanes(_combined(transforms, at + column, width, factors))
                     for lane in range(4):
                         functions[np.uintp(column + lane), row] = four[lane]
         for column in range(len(index)):

@@ -58,7 +58,8 @@ class DenseRows:
         return partial(quadratic_forms, matrix=matrix)
 
     def builds_like(self, other: object) -> bool:
-        return other is self
+        own = [tensor.spans for tensor in self.tensors]
+        return type(other) is type(self) and [tensor.spans for tensor in other.tensors] == own
 
     def knowing(self, other: object, products: Array) -> "DenseRows | None":
         return None

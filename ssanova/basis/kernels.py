@@ -1,19 +1,26 @@
 """Marginals from a kernel function, by Nyström's method on space-filling landmarks."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, reduce
+from operator import iadd
 
 import numpy as np
 from scipy.linalg import eigh, qr
 from scipy.linalg.lapack import dpstrf, dtrtri
 
 from ssanova.basis.marginal import Marginal, round_up
+from ssanova.solver.products import gram
+from ssanova.solver.sample import even_chunks
 from ssanova.support.arrays import Array, chunks
 from ssanova.support.errors import SSANOVAError
+from ssanova.support.threads import parallel_map
 
 MAX_LANDMARKS = 2_048
 _FEWEST_LANDMARKS = 256
 _MOST_QUADRATURE_POINTS = 8_192
+_CACHED_ENTRIES = 32_000  # A kernel takes several steps, which are fast while their arrays stay in the cache.
 
 
 class Kernel(ABC):
@@ -37,11 +44,11 @@ class Matern(Kernel):
         return self.at(distances(first, second))
 
     def at(self, distance: Array) -> Array:
-        scaled = distance * (np.sqrt(2 * self.nu) / self.length)
-        decay = np.exp(-scaled)
-        if self.nu == 0.5:
-            return decay
-        return decay * (1 + scaled if self.nu == 1.5 else 1 + scaled + scaled * scaled / 3)
+        scaled = distance * (-np.sqrt(2 * self.nu) / self.length)
+        decay = np.exp(scaled)
+        if self.nu > 0.5:
+            decay *= 1 - scaled if self.nu == 1.5 else 1 + scaled * (scaled * (1 / 3) - 1)
+        return decay
 
 
 @dataclass(frozen=True)
@@ -52,20 +59,20 @@ class ThinPlate(Kernel):
     polynomial = True
 
     def __call__(self, first: Array, second: Array) -> Array:
-        distance = distances(first, second) / self.length
         if first.shape[1] == 3:
-            return distance / (-8 * np.pi)
-        return distance * distance * np.log(np.maximum(distance, 1e-100)) / (8 * np.pi)
+            return distances(first, second) * (-1 / (8 * np.pi * self.length))
+        squared = distances(first, second, "sqeuclidean") * self.length**-2
+        return np.log(squared + 1e-200) * squared * (1 / (16 * np.pi))
 
 
 class Spherical(Kernel):
     """Wahba's closed-form spline of order two, on latitudes and longitudes in degrees."""
 
     def __call__(self, first: Array, second: Array) -> Array:
-        half_chord = np.maximum(distances(_unit_vectors(first), _unit_vectors(second)) / 2, 1e-100)
+        half_chord = distances(_unit_vectors(first) / 2, _unit_vectors(second) / 2) + 1e-100
         w = half_chord * half_chord
-        q = (np.log1p(1 / half_chord) * (12 * w - 4) * w - 12 * half_chord * w + 6 * w + 1) / 2
-        return (q - 1 / 3) / (4 * np.pi)
+        q = (np.log1p(1 / half_chord) * (6 * w - 2) - 6 * half_chord + 3) * w
+        return (q + 1 / 6) * (1 / (4 * np.pi))
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,6 +128,9 @@ class KernelDomain:
             self._marginals[count] = KernelMarginal(self, self.data.landmarks(count))
         return self._marginals[count]
 
+    def is_finest(self, landmarks: int) -> bool:
+        return landmarks >= self._most
+
 
 class KernelMarginal(Marginal):
     """Its local functions are the kernel at each landmark, then the constant and any linear functions."""
@@ -134,11 +144,9 @@ class KernelMarginal(Marginal):
         matrix, polynomials = at_landmarks[:count], at_landmarks[count:]
         kernel_root = _kernel_root(matrix, polynomials if self.kernel.polynomial else None)
         root = np.vstack([kernel_root, np.zeros((1 + self.free, kernel_root.shape[1]))])
-        moments = sum(
-            (local := self.local(data.points[rows])[1]) @ (local[count:] * data.shares[rows]).T
-            for rows in chunks(len(data.points), 2048)
+        moments = self._mean(
+            lambda local, shares: local @ (local[count:] * shares).T, data.points, data.shares
         )
-        assert isinstance(moments, np.ndarray)
         orthonormal = np.zeros((self.width, 1 + self.free))
         orthonormal[count:] = np.linalg.inv(np.linalg.cholesky(moments[count:])).T
         if domain.centred:
@@ -151,18 +159,38 @@ class KernelMarginal(Marginal):
         self._removed_covariance = self._removed @ matrix @ self._removed.T
         stride = -(-len(data.points) // _MOST_QUADRATURE_POINTS)
         shares = data.shares[::stride] / data.shares[::stride].sum()
-        sampled = root.T @ self.local(data.points[::stride])[1] * np.sqrt(shares)
-        values, vectors = (
-            eigh(sampled @ sampled.T, driver="evd") if len(sampled) else (np.zeros(0), np.eye(0))
+        products = self._mean(
+            lambda local, shares: gram((root.T @ local).T, shares), data.points[::stride], shares
         )
+        values, vectors = eigh(products, driver="evd") if len(products) else (np.zeros(0), np.eye(0))
         kept = np.flatnonzero(values > 1e-13 * values.max(initial=0))[::-1][: domain.largest_rank]
         self.variances = values[kept]
         self.transform = np.hstack([orthonormal[:, 1:], root @ (vectors[:, kept] / np.sqrt(values[kept]))])
+        self._largest_rank = len(kept) if domain.is_finest(count) else domain.largest_rank
+
+    @cached_property
+    def spectrum(self) -> Array:
+        """Past half the landmarks the variances are too small, so they are continued as a power."""
+        trusted = len(self.landmarks) // 2
+        if not trusted <= len(self.variances) < self._largest_rank:
+            return self.variances
+        power = np.log2(self.variances[trusted - 1] / self.variances[trusted // 2 - 1])
+        later = np.arange(trusted + 1, min(16 * trusted, self._largest_rank) + 1)
+        return np.append(self.variances[:trusted], self.variances[trusted - 1] * (later / trusted) ** power)
+
+    def _mean(self, function: Callable[[Array, Array], Array], points: Array, shares: Array) -> Array:
+        """The sum over chunks of the points of a function of their local functions and their shares."""
+        pieces = even_chunks(len(points), min(2_048, max(400, -(-len(points) // 2))))
+        return reduce(
+            iadd, parallel_map(lambda rows: function(self.local(points[rows])[1], shares[rows]), pieces)
+        )
 
     def local(self, values: Array) -> tuple[Array, Array]:
         points = values.reshape(len(values), -1)
-        linear = ((points - self.centre) / self.radius).T[: self.free]
-        local = np.vstack([self.kernel(self.landmarks, points), np.ones(len(points)), linear])
+        local, count = np.empty((self.width, len(points))), len(self.landmarks)
+        for some in chunks(len(points), max(_CACHED_ENTRIES // count, 1)):
+            local[:count, some] = self.kernel(self.landmarks, points[some])
+        local[count], local[count + 1 :] = 1, ((points - self.centre) / self.radius).T[: self.free]
         return np.zeros(len(points), np.intp), local
 
     def unexplained(self, values: Array, rank: int) -> Array | None:
@@ -178,8 +206,12 @@ class KernelMarginal(Marginal):
 def _kernel_root(matrix: Array, polynomials: Array | None) -> Array:
     """Combinations of the landmarks' kernel functions that are orthonormal under the penalty."""
     if polynomials is not None:
-        allowed = qr(polynomials.T)[0][:, len(polynomials) :]
-        return allowed @ _kernel_root(allowed.T @ matrix @ allowed, None)
+        basis = qr(polynomials.T, mode="economic")[0]
+
+        def allowed(columns: Array) -> Array:
+            return columns - basis @ (basis.T @ columns)
+
+        return allowed(_kernel_root(allowed(allowed(matrix).T), None)[:, : len(matrix) - len(polynomials)])
     largest = matrix.diagonal().max(initial=0)
     if largest == 0:
         return np.zeros((len(matrix), 0))
@@ -200,7 +232,7 @@ def _unit_vectors(degrees: Array) -> Array:
     return np.column_stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)])
 
 
-def distances(first: Array, second: Array) -> Array:
+def distances(first: Array, second: Array, metric: str = "euclidean") -> Array:
     from scipy.spatial.distance import cdist
 
-    return cdist(first, second)
+    return cdist(first, second, metric)

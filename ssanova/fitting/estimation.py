@@ -1,7 +1,7 @@
 """The whole search: outer parameters around ranks around smoothing parameters."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,6 +15,7 @@ from ssanova.fitting.ranks import examine_residuals, first_ranks, needed_ranks, 
 from ssanova.fitting.smoothing import given_shape, read_table, tuned_parts
 from ssanova.fitting.structure import Remedies, Structure
 from ssanova.formula.rows import RowCounts
+from ssanova.formula.terms import Factor
 from ssanova.solver.criteria import floored
 from ssanova.solver.families import NegativeBinomial
 from ssanova.solver.layout import MAX_DENSE
@@ -72,7 +73,9 @@ class Estimator:
         self.advance, self.terms = advance, structure.formula.terms
         smooth = [position for position, term in enumerate(self.terms) if term.smooth]
         self.remedies = Remedies(frozenset(smooth if options.select else ()))
+        self.design: Design
         self.latest: Tuner | None = None
+        self.shapes: Mapping[Factor, Shape] = {}  # The latest fit's.
         self.optimum: Array | None = None  # The last search's ρ.
 
     def run(self) -> Estimate:
@@ -141,9 +144,15 @@ class Estimator:
 
     def _fit(self, settings: Settings, method: str, slack: float = 1.0) -> tuple[Design, Tuner, float]:
         """The fit at these settings, and its sum of squared Pearson residuals."""
-        space, task = self.structure.space(settings.shapes, self.remedies), self._task(settings)
+        similar = self.latest is not None and settings.shapes == self.shapes
+        space = self.design.space if similar else self.structure.space(settings.shapes, self.remedies)
+        task, self.shapes = self._task(settings), settings.shapes
         parts = tuned_parts(space)
         ranks, fixed = first_ranks(space, task.count), np.full(len(parts), np.nan)
+        if self.latest is not None and similar:
+            # The last trial foretells the ranks. Keeping its own, if near, keeps the criterion smooth.
+            ranks = needed_ranks(Design(space, ranks), self.latest, slack)
+            ranks = self.design.ranks if ranks.sum() > 0.8 * self.design.ranks.sum() else ranks
         if self.options.smoothing is not None:
             self._match_linear_parts(self.options.smoothing, space)
             fixed, columns = read_table(self.options.smoothing, space, self.structure.formula)
@@ -159,7 +168,7 @@ class Estimator:
             if rival.score.value > tuner.score.value - 1:
                 break
             design, tuner, residuals = wider, rival, examine_residuals(wider, rival)
-        self.latest = tuner
+        self.design, self.latest = design, tuner
         return design, tuner, residuals.squares
 
     def _match_linear_parts(self, table: pd.DataFrame, space: Space) -> None:

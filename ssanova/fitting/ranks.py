@@ -24,6 +24,7 @@ from ssanova.support.arrays import Array
 # back what a kernel's tail held, and its columns are dear.
 _ALLOWANCE, _KERNEL_ALLOWANCE = (0.03, 1.0), (0.12, 2.0)
 _SQUARED_ERROR = 4e-4
+_TOLERATED = 1.4  # On many rows, an excess up to this is not worth another pass.
 _SMALLEST_EDF = 4.0  # Smaller subspaces are judged as if they had this much.
 _MOST_SPLINE, _MOST_PRODUCT, _MOST_KERNEL_PRODUCT, _MOST_PER_SUBJECT = 800, 400, 2_000, 64
 _RANK_STEPS = tuple(range(8, 17))
@@ -63,15 +64,14 @@ def needed_ranks(design: Design, tuner: Tuner, slack: float = 1.0) -> Array:
         shares = signal / (1 + signal)
         edf = max(shares.sum(), _SMALLEST_EDF / span.multiplicity)
         lost, loosest = _KERNEL_ALLOWANCE if _restores_tail(span, tensor) else _ALLOWANCE
-        allowed = slack * min(size, loosest)
-        tail, most, most_squares = (
-            shares[span.rank :],
-            allowed * lost * edf,
-            allowed**2 * _SQUARED_ERROR * edf,
-        )
-        if tail.sum() > most or tail @ tail > most_squares:
-            missing = ((tail[::-1].cumsum() > most) | ((tail[::-1] ** 2).cumsum() > most_squares)).sum()
-            ranks[j] = min(round_up(1.06 * (span.rank + missing), _RANK_STEPS), len(span.spectrum))
+        tail = shares[span.rank :]
+        excess = max(tail.sum() / (lost * edf), np.sqrt(tail @ tail / (_SQUARED_ERROR * edf)))
+        if excess > slack * min(size, max(loosest, _TOLERATED)):
+            allowed, backward = slack * min(size, loosest), tail[::-1]
+            too_large = (backward.cumsum() > allowed * lost * edf) | (
+                (backward**2).cumsum() > allowed**2 * _SQUARED_ERROR * edf
+            )
+            ranks[j] = min(round_up(1.06 * (span.rank + too_large.sum()), _RANK_STEPS), len(span.spectrum))
     return ranks if (ranks == design.ranks).all() else within_limits(design, ranks)
 
 

@@ -77,6 +77,8 @@ class Segments:
 class Mixture(Likelihood):
     """`reweigh` is the covariate model's EM step: it takes posterior weights and returns prior ones."""
 
+    independent = False
+
     def __init__(self, family: Family, prior: Array, reweigh: Callable[[Array], Array]) -> None:
         self.family, self.prior, self.reweigh = family, prior, reweigh
         self.posterior = prior.copy()
@@ -101,6 +103,8 @@ class _Observed(Likelihood):
 
     It may be indefinite away from the maximum, so it serves for the final standard errors only.
     """
+
+    independent = False
 
     def __init__(self, mixture: Mixture) -> None:
         self.family, self.mixture = mixture.family, mixture

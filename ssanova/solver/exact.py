@@ -73,12 +73,15 @@ def laplace(at: Expansion, criterion: REML) -> Score:
 def gacv(at: Expansion, criterion: REML, alpha: float, scale: float) -> Score:
     """Generalised approximate cross-validation, in units of `scale`."""
     problem, system, family = at.problem, at.system, at.problem.task.likelihood.family
-    leverages = leverage_function(problem, system)
+    leverages, kept = leverage_function(problem, system), dict[int, Array]()
 
     def ingredients(chunk: Any, rows: ChunkRows, found: Derivatives) -> tuple[Any, ...]:
         replicates = family.replicates(chunk.response, chunk.weights)
         covariation = family.covariation(chunk.response, found.eta, chunk.weights)
-        return replicates.sum(), replicates @ leverages(rows), covariation.sum()
+        own = leverages(rows)
+        if problem.sample.resident:
+            kept[id(chunk)] = own
+        return replicates.sum(), replicates @ own, covariation.sum()
 
     count, leverage, covariation = at.total(ingredients)
     room = count - system.column_edf.sum()
@@ -101,7 +104,7 @@ def gacv(at: Expansion, criterion: REML, alpha: float, scale: float) -> Score:
     nudged_leverages = leverage_function(problem, nudged)
 
     def gradient_in_eta(chunk: Any, rows: ChunkRows, found: Derivatives) -> tuple[Array, Array]:
-        before = leverages(rows)
+        before = kept[id(chunk)] if kept else leverages(rows)
         per_weight = (nudged_leverages(rows) - before) / nudge + per_edf * before
         own = _slope(lambda eta: family.covariation(chunk.response, eta, chunk.weights), found.eta)
         return rows.project((at.curvature_slope(chunk, found) * per_weight + per_covariation * own) / scale)

@@ -5,7 +5,7 @@ linear predictors is R′·diag(weights)·R.
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -30,6 +30,7 @@ class Likelihood:
     """Independent rows from one family."""
 
     family: Family
+    independent: ClassVar[bool] = True  # Whether each unit is one row.
 
     @property
     def quadratic(self) -> bool:
@@ -96,6 +97,7 @@ class SeriesObservations(Observations):
 class Autoregressive(Likelihood):
     """Gaussian errors that correlate as `correlation` to the power of the gap. Units are innovations."""
 
+    independent = False
     whole_gaps: bool  # Only then can the correlation be negative.
     correlation: float = 0.0
 

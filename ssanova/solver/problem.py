@@ -119,7 +119,7 @@ class Problem:
             self.layout = layout = Layout(basis.random, self.dense_count)
             subspace = np.append(basis.prior.subspace, layout.subspace)
             self.prior = Prior(subspace, np.append(basis.prior.variance, layout.variance), basis.prior.random)
-        self._plain = self.layout is None and type(task.likelihood) is Likelihood
+        self._plain = self.layout is None and task.likelihood.independent
         self.builder = basis.builder(task.row_count, compiled=self._plain)
         # Every chunk returns a row for each random coefficient, so there must not be many chunks.
         self.sample = task.sample.split(max(self.builder.chunk_size, len(self.prior.variance) // 2))
@@ -142,13 +142,13 @@ class Problem:
         if not likelihood.quadratic:
             return self.equations(earlier)
         # Workers elsewhere would have to be sent the products.
-        builder = self.builder.knowing(other.builder, products) if sums and self.sample.resident else None
-        if builder is None:
+        reusable = products is not None and self.sample.resident
+        if not reusable or (builder := self.builder.knowing(other.builder, products)) is None:
             return self.equations(None)
         partial = copy(self)
         partial.builder, partial._cached = builder, False
         equations = partial.equations(None)
-        self._last = partial._last
+        self._last = None, equations.dense[:-1, :-1]
         return equations
 
     def __getstate__(self) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from scipy.linalg.lapack import dpotrf
 from scipy.sparse import csr_array
 
 from ssanova.solver.layout import Layout
+from ssanova.solver.products import symmetric_product
 from ssanova.solver.triangular import lower_gram, lower_inverse, lower_inverses
 from ssanova.support.arrays import Array
 
@@ -139,7 +140,7 @@ class System:
             self.block_roots.append(lower_inverses(factor).mT)
         coupling = self.equations.coupling * deviations[:, None]
         solved = self._solve_blocks(coupling)
-        self.reduced = self.reduced - coupling.T @ solved
+        self.reduced = self.reduced - symmetric_product(coupling.T, solved)
         return solved
 
     @cached_property
@@ -229,6 +230,7 @@ class System:
         for inverse, spread, elimination, member in zip(self._block_inverses, *batches, strict=True):
             inner += (member.mT @ (inverse * (inverse + 2 * spread @ elimination.mT)) @ member).sum(axis=0)
         chosen = [slice(None)] if len(present) == 1 else [member > 0 for member in members.T]
-        products = np.array([self._spread[rows].T @ self.elimination[rows] for rows in chosen])
+        products = np.array([symmetric_product((part := self.elimination[rows]).T, part) for rows in chosen])
+        products = self.inverse @ products
         overlap[np.ix_(present, present)] += inner + np.einsum("jab,kba->jk", products, products)
         return overlap

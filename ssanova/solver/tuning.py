@@ -9,7 +9,6 @@ import numpy as np
 
 from ssanova.solver.criteria import GCV, REML, Score
 from ssanova.solver.exact import Expansion, gacv, laplace
-from ssanova.solver.likelihood import Likelihood
 from ssanova.solver.problem import Predictor, Problem
 from ssanova.solver.profiles import Profile
 from ssanova.solver.reweighting import Divergence, reweighted
@@ -20,7 +19,7 @@ from ssanova.support.arrays import Array
 # In units of −2 log-likelihood: 1e-4 is a hundredth of a standard error.
 _ROUGH, _NEAR, _FINE, _INNER, _UNTUNED = 20.0, 0.1, 1e-4, 1e-6, 1e-11
 _ROUGH_SEARCH, _SEARCH, _SEARCH_ON_MANY_ROWS = 0.3, 2e-5, 5e-4
-_MANY_ROWS = 5_000
+_MANY_ROWS, _ROWS_TO_TRUST_WORKING_DATA = 5_000, 1_000
 _STEEPEST_FALL = 4.0
 _UNRESTRAINED_PASSES = 4
 
@@ -79,7 +78,7 @@ class Tuner:
     @property
     def _quick(self) -> bool:
         """On many independent rows each step gains two digits or more, so the last one may be longer."""
-        return type(self.problem.task.likelihood) is Likelihood and self.problem.task.count >= _MANY_ROWS
+        return self.problem.task.likelihood.independent and self.problem.task.count >= _MANY_ROWS
 
     def approach(self) -> None:
         """Get near enough to the REML fit to tell whether the ranks suffice."""
@@ -126,9 +125,13 @@ class Tuner:
             return self._search_exactly(start, scale)
 
         for _ in range(2):
-            self.score, self.converged = search(self.system.rho if resume is None else resume)
+            starts = [self.system.rho if resume is None else resume]
             if method != "reml" and resume is None:
-                self._restart([self.limits.start], search, _FINE)
+                starts.append(self.limits.start)
+                if not gaussian and self.reml.count >= _ROWS_TO_TRUST_WORKING_DATA:
+                    starts = self._distinct_minima(starts, working)
+            self.score, self.converged = search(starts[0])
+            self._restart(starts[1:], search, _FINE)
             for _ in range(10):
                 if not self._escape(working, search, _FINE):
                     break
@@ -139,6 +142,13 @@ class Tuner:
             self.score = self.score._replace(system=System(stale, self.problem.prior, self.system.rho))
             self._iterate(_FINE)
             resume = self.system.rho
+
+    def _distinct_minima(self, starts: list[Array], criterion: REML) -> list[Array]:
+        """Where two starts lead on the working data, which takes no pass over the rows."""
+        first, second = (
+            self._search(start, self.equations, criterion, self.limits).score for start in starts
+        )
+        return [first.system.rho] + [second.system.rho] * (abs(first.value - second.value) > _NEAR)
 
     def by_reml(self) -> "Tuner":
         """This fit if REML tuned it; else a copy that REML has."""
