@@ -17,7 +17,7 @@ from ssanova.support.arrays import Array
 from ssanova.support.threads import parallel_map
 
 _SHORTEST_CHUNK, _USUAL_CHUNK = 4_000, 25_000
-_SUMS_FOR_THREADS = 100_000
+_ROWS_TO_SORT, _SUMS_FOR_THREADS = 9_000, 100_000
 
 
 @cache
@@ -99,7 +99,7 @@ class LocalRows:
     def _order(self, values: Values, length: int) -> Array | slice:
         """The rows by their cell of the largest interaction, which keeps its sums in the cache."""
         largest = max(self.tensors, key=lambda tensor: tensor.local_size)
-        if len(largest.marginals) < 2:
+        if len(largest.marginals) < 2 or length < _ROWS_TO_SORT:
             return slice(None)
         first, cells = local_functions(largest.local_factors, values, length)[0], np.zeros(length, np.intp)
         for number, (_, marginal) in enumerate(largest.local_factors, 1):

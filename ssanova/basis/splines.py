@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.linalg.lapack import dgesdd, dpotrf, dtrtri
+from scipy.linalg.lapack import dgesdd, dpotrf, dsyevd, dtrtri
 
 from ssanova.basis.distribution import Distribution, Intervals
 from ssanova.basis.marginal import Marginal, round_up
@@ -154,7 +154,7 @@ class SplineMarginal(Marginal):
             root -= line[:, None] * (line @ products @ root)
         root -= average @ root
         products.ravel()[:: len(products) + 1] += 1e-14 * products.diagonal() + 1e-30
-        _, singular, right, _ = dgesdd(dpotrf(products)[0] @ root, full_matrices=0)
+        singular, right = _singular_pairs(dpotrf(products)[0] @ root, domain.largest_rank)
         rank = min(domain.largest_rank, int((singular > 1e-12 * singular[0]).sum()))
         self.variances = singular[:rank] ** 2
         self.transform = np.column_stack([line] * self.free + [root @ (right[:rank].T / singular[:rank])])
@@ -231,6 +231,14 @@ class SplineMarginal(Marginal):
         for degree in range(lowest, self.degree):
             root = self._integrated(root, degree)
         return root
+
+
+def _singular_pairs(matrix: Array, count: int) -> tuple[Array, Array]:
+    """Singular values and right vectors, as rows. The faster way serves unless it loses the first `count`."""
+    squares, vectors, _ = dsyevd(matrix.T @ matrix)
+    if 0 < count and squares[-count:][0] > 1e-11 * squares[-1]:
+        return np.sqrt(squares[::-1][:count]), vectors.T[::-1]
+    return dgesdd(matrix, full_matrices=0)[1:3]
 
 
 def cubic_b_splines(unit: Any, pieces: Any) -> tuple[Any, Any, Any, Any]:

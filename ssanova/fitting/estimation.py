@@ -193,11 +193,11 @@ class Estimator:
         for growths in range(_MOST_GROWTHS + 1):
             design = Design(space, ranks)
             tuner = self._settled(design, task, rules, None if growths else restart)
-            ranks = needed_ranks(design, tuner, slack)
+            ranks = needed_ranks(design, tuner, slack, growths > 0)
             if (ranks == design.ranks).all() or growths == _MOST_GROWTHS:
                 tuner.finish(self.optimum if restart is None else None, rough=slack > 1)
                 self.optimum = tuner.system.rho
-                ranks = needed_ranks(design, tuner, slack)
+                ranks = needed_ranks(design, tuner, slack, growths > 0)
                 if (ranks == design.ranks).all():
                     break
         return design, tuner

@@ -24,7 +24,7 @@ from ssanova.support.arrays import Array
 # back what a kernel's tail held, and its columns are dear.
 _ALLOWANCE, _KERNEL_ALLOWANCE = (0.03, 1.0), (0.12, 2.0)
 _SQUARED_ERROR = 4e-4
-_TOLERATED = 1.4  # On many rows, an excess up to this is not worth another pass.
+_TOLERATED = 1.4  # On many rows, such an excess is not worth growing a second time.
 _SMALLEST_EDF = 4.0  # Smaller subspaces are judged as if they had this much.
 _MOST_SPLINE, _MOST_PRODUCT, _MOST_KERNEL_PRODUCT, _MOST_PER_SUBJECT = 800, 400, 2_000, 64
 _RANK_STEPS = tuple(range(8, 17))
@@ -49,7 +49,7 @@ def first_ranks(space: Space, count: int) -> Array:
     return np.array([ranks[j] for j in range(max(ranks) + 1)], int)
 
 
-def needed_ranks(design: Design, tuner: Tuner, slack: float = 1.0) -> Array:
+def needed_ranks(design: Design, tuner: Tuner, slack: float = 1.0, grown: bool = False) -> Array:
     """Ranks for the current smoothing parameters. They never fall. `slack` multiplies the errors allowed."""
     ranks = design.ranks.copy()
     if _noise_free(tuner):
@@ -66,7 +66,7 @@ def needed_ranks(design: Design, tuner: Tuner, slack: float = 1.0) -> Array:
         lost, loosest = _KERNEL_ALLOWANCE if _restores_tail(span, tensor) else _ALLOWANCE
         tail = shares[span.rank :]
         excess = max(tail.sum() / (lost * edf), np.sqrt(tail @ tail / (_SQUARED_ERROR * edf)))
-        if excess > slack * min(size, max(loosest, _TOLERATED)):
+        if excess > slack * min(size, max(loosest, _TOLERATED * grown)):
             allowed, backward = slack * min(size, loosest), tail[::-1]
             too_large = (backward.cumsum() > allowed * lost * edf) | (
                 (backward**2).cumsum() > allowed**2 * _SQUARED_ERROR * edf

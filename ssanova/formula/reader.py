@@ -100,9 +100,9 @@ class Reader:
             else:
                 plain += self.columns([factor])
         found |= {name: required_column(data, name) for name in dict.fromkeys(plain)}
-        return pd.DataFrame(
-            {name: column.copy() for name, column in found.items()}, index=data.index.copy(), copy=False
-        )
+        frame = pd.DataFrame(dict(enumerate(c.copy() for c in found.values())), data.index.copy(), copy=False)
+        frame.columns = pd.Index(list(found), dtype=object)  # Faster to look up than Arrow strings.
+        return frame
 
     def learn(self, frame: pd.DataFrame) -> None:
         """Fix levels and the state of transforms. Each factor learns from the rows where it is observed."""

@@ -16,6 +16,7 @@ from ssanova.solver.system import System
 from ssanova.support.arrays import Array
 
 STEP = 0.5
+_RESOLUTION = 1e-13  # Of 1 − e. If rounding made it 0, a vanished subspace would seem to gain without limit.
 
 
 class Profile:
@@ -26,7 +27,7 @@ class Profile:
         self.columns = np.flatnonzero(system.prior.subspace == subspace)
         self.span = inside = slice(self.columns[0], self.columns[-1] + 1)
         shrinkage, self.vectors, _ = dsyevd(system.inverse[inside, inside])
-        self.shrinkage = np.clip(shrinkage, 0, 1)
+        self.shrinkage = np.clip(shrinkage, 0, 1 - _RESOLUTION)
         self.effects = system.solution[inside] @ self.vectors
         rho = system.rho[subspace]
         below, above = (max(0, int(distance / STEP)) for distance in (rho - lowest, highest - rho))

@@ -5,7 +5,8 @@ from functools import cache
 import numpy as np
 import pytest
 
-from ssanova.solver.criteria import GCV
+import ssanova as ssa
+from ssanova.solver.criteria import GCV, REML
 from ssanova.solver.exact import Expansion, gacv, laplace
 from ssanova.solver.system import System
 from tests.numerics.cases import CROSSED, Case
@@ -83,3 +84,15 @@ def test_closed_form_profiles(terms, method):
             moved = np.where(np.arange(len(rho)) == profile.subspace, profile.rho[position], rho)
             rise = criterion(System(system.equations, system.prior, moved)).value - criterion(system).value
             assert closed[position] - closed[profile.here] == pytest.approx(rise, abs=1e-4)
+
+
+def test_leaps_reach_newtons_minimum_in_fewer_steps(monkeypatch):
+    data = Case("", truth=CROSSED, n=4000).data
+    evaluate, scores = REML.__call__, []
+    monkeypatch.setattr(REML, "__call__", lambda *given: scores.append(evaluate(*given)) or scores[-1])
+    leaping = ssa.fit("y ~ s(x)*s(z) + s(v)", data).predict(interval=True)
+    count = len(scores)
+    monkeypatch.setattr(REML, "leap", lambda _, system: np.zeros(len(system.rho)))
+    stepping = ssa.fit("y ~ s(x)*s(z) + s(v)", data).predict(interval=True)
+    assert count < len(scores) - count
+    assert (abs(leaping["mean"] - stepping["mean"]) / stepping["mean_se"]).max() < 0.02

@@ -106,3 +106,13 @@ def test_nearly_equal_covariates_keep_the_total_and_are_flagged():
 def test_gacv_does_not_interpolate_gamma_data():
     cases = (Case("s(x) + s(z)", family="gamma", method="gacv", n=40, seed=seed) for seed in range(16))
     assert min(case.tuned.df_resid for case in cases) > 5
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_far_outlier_does_not_revive_a_vanished_subspace_in_the_intervals(seed):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame({"x": rng.normal(size=400), "z": np.append(1e4, rng.normal(size=399))})
+    data["y"] = np.tanh(data.x) ** 2 + rng.normal(size=400)
+    fit = ssa.fit("y ~ s(x)*s(z)", data, measure="uniform")
+    widening = fit.get_prediction().se_mean / fit.get_prediction(smoothing_uncertainty=False).se_mean
+    assert 1 < widening.mean() < 1.5
