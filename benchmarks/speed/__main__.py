@@ -20,8 +20,16 @@ from benchmarks.speed import calls, fits, fresh
 
 PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
 PARTS = [
-    *(fits.small, fits.medium, fits.slow_peers, fits.large, fits.interactions, fits.real, fits.random_terms),
-    *(calls.results, calls.options, calls.families, fresh.first_calls, fresh.scaling),
+    *(fits.small, fits.medium, fits.slow_peers, fits.large, fits.python_peers, fits.interactions),
+    *(
+        fits.real,
+        fits.random_terms,
+        calls.results,
+        calls.options,
+        calls.families,
+        fresh.first_calls,
+        fresh.scaling,
+    ),
 ]
 COLUMNS = [
     "part",
@@ -62,5 +70,4 @@ if __name__ == "__main__":
     os.environ["TQDM_DISABLE"] = "1"
     matplotlib.use("agg")
     warnings.filterwarnings("ignore", "Extrapolating", ssa.SSANOVAWarning)
-    warnings.filterwarnings("ignore", "k for predictor")  # mgcv-rust, on a variable with few values.
     main(sys.argv[1:])

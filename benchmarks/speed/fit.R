@@ -44,6 +44,6 @@ for (step in seq_along(arguments$sizes)) {
   if (arguments$peer == "gss" || !isTRUE(result$rmse > 1.05 * arguments$rmse)) break
 }
 # Short runs are repeated, and bam gets whichever thread count suits it.
-for (threads in if (result$seconds < 1) rep(1:2, 2) else if (arguments$peer == "bam" && result$seconds < 15) 1) {
+for (threads in if (result$seconds < 0.3) rep(1:2, 10) else if (result$seconds < 1) rep(1:2, 2) else if (arguments$peer == "bam" && result$seconds < 15) 1) {
   result$seconds <- min(result$seconds, timed(k, crossed_k)$seconds)
 }

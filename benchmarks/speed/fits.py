@@ -1,6 +1,8 @@
 """A fit plus standard errors on 1,000 rows, beside each peer at equal accuracy."""
 
+import multiprocessing
 import os
+import warnings
 from pathlib import Path
 from time import perf_counter
 from unittest.mock import patch
@@ -14,6 +16,7 @@ from benchmarks.speed import data as simulate
 
 HERE = Path(__file__).parent
 SIZES, CROSSED_SIZES = [10, 15, 20, 30, 45], [5, 6, 8, 10, 13]
+PATIENCE = 45  # Seconds, for a Python peer's whole search.
 MAINS = ["x0", "x1", "x2", "x3"]
 
 
@@ -22,7 +25,7 @@ def timed(function):
     start = perf_counter()
     result = function()
     first = perf_counter() - start
-    return result, first if first > 3 else min(first, best_time(function, 9 if first < 0.3 else 2))
+    return result, first if first > 3 else min(first, best_time(function, 20 if first < 0.3 else 2))
 
 
 def rmse(fitted, new):
@@ -53,7 +56,14 @@ def r_peer(peer, terms, data, new, family, target, extra=(), skip=0):
     return found["seconds"], found["rmse"]
 
 
-def python_peer(peer, terms, data, new, family, target, skip=0):
+def python_peer(*arguments, skip=0):
+    """The seconds and RMSE, from a process that can be stopped."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply_async(_python_peer, (*arguments, skip)).get(PATIENCE)
+
+
+def _python_peer(peer, terms, data, new, family, target, skip):
+    warnings.filterwarnings("ignore", "k for predictor")  # mgcv-rust, on a variable with few values.
     family = "binomial" if family == "bernoulli" else family
 
     def rust(k, _):
@@ -75,7 +85,10 @@ def python_peer(peer, terms, data, new, family, target, skip=0):
 
     run = {"mgcv-rust": rust, "gamfit": gamfit}[peer]
     for sizes in list(zip(SIZES, CROSSED_SIZES, strict=True))[skip:]:
-        fitted, seconds = timed(lambda sizes=sizes: run(*sizes))
+        try:
+            fitted, seconds = timed(lambda sizes=sizes: run(*sizes))
+        except Exception as error:
+            raise ChildProcessError(repr(error)) from None  # The peers' own errors may not pickle.
         if rmse(fitted, new) <= 1.05 * target or seconds > 2:
             break
     return seconds, rmse(fitted, new)
@@ -87,9 +100,15 @@ def beside(name, terms, data, new, family, peers, skip=0):
     seconds, error = ours(formula, data, new, family=family)
     for peer in peers:
         run = python_peer if peer in ("mgcv-rust", "gamfit") else r_peer
-        yield row(
-            name, len(data), seconds, peer, *run(peer, terms, data, new, family, error, skip=skip), error
-        )
+        try:
+            found = run(peer, terms, data, new, family, error, skip=skip)
+        except multiprocessing.TimeoutError:
+            yield row(name, len(data), seconds, f"{peer}, stopped after {PATIENCE} s")
+        except ChildProcessError as failure:
+            print(failure)
+            yield row(name, len(data), seconds, f"{peer}, which failed")
+        else:
+            yield row(name, len(data), seconds, peer, *found, error)
 
 
 def row(name, n, seconds, peer=None, peer_seconds=np.nan, peer_error=np.nan, error=np.nan):
@@ -111,9 +130,7 @@ def four_terms(design, n, peers, skip=0):
                 for seed, size in enumerate([n, 1000])
             )
             name = f"fit: {design}, {family}, {'interaction' if crossed else 'additive'}"
-            # mgcv-rust has no interactions, and on large Bernoulli data it is over ten times slower than bam.
-            unfit = crossed or (family == "bernoulli" and n > 10_000)
-            chosen = [peer for peer in peers if not (peer == "mgcv-rust" and unfit)]
+            chosen = [peer for peer in peers if not (peer == "mgcv-rust" and crossed)]  # It has none.
             yield from beside(name, MAINS + ["x0:x1"] * crossed, data, new, family, chosen, skip)
 
 
@@ -129,6 +146,11 @@ def medium():
 
 def slow_peers():
     yield from four_terms("uniform", 10_000, ["gam", "gamfit", "gss"], skip=1)
+
+
+def python_peers():
+    yield from four_terms("skewed", 100_000, ["gamfit"])
+    yield from four_terms("skewed", 1_000_000, ["mgcv-rust", "gamfit"], skip=1)
 
 
 def large():

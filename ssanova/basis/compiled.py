@@ -192,14 +192,14 @@ def banded_product(bands: Array, diagonals: Array, matrix: Array) -> Array:
 
 @_compiled
 def product_bands(bands: Array, diagonals: Array, left: Array, right: Array) -> None:
-    """Write those diagonals of left·right′ into `bands`."""
+    """Add those diagonals of left·right′ to `bands`."""
     for row in range(len(left)):
         for slot in range(len(diagonals)):
             other, total = row - diagonals[slot], 0.0
             if 0 <= other < len(right):
                 for column in range(left.shape[1]):
                     total += left[row, column] * right[np.uintp(other), column]
-            bands[row, slot] = total
+            bands[row, slot] += total
 
 
 @_compiled

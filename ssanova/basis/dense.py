@@ -16,7 +16,7 @@ from ssanova.support.arrays import Array
 class DenseRows:
     """A factor that `values` lacks is averaged over its measure."""
 
-    compiled = False
+    compiled = bulky = False
 
     def __init__(self, tensors: Sequence[Tensor]) -> None:
         self.tensors = tensors

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,15 @@ from ssanova.basis.marginal import Marginal
 from ssanova.basis.packing import BAND, RUN, Factor, is_narrow, packing_of
 from ssanova.basis.splines import SplineMarginal
 from ssanova.basis.tensor import Tensor
+from ssanova.basis.transform import Transform
 from ssanova.solver.sample import Values
 from ssanova.support.arrays import Array
 from ssanova.support.threads import parallel_map
 
 _SHORTEST_CHUNK, _USUAL_CHUNK = 4_000, 25_000
-_ROWS_TO_SORT, _SUMS_FOR_THREADS = 9_000, 100_000
+_ROWS_TO_SORT = 9_000
+_SUMS_FOR_THREADS = 100_000
+_BULKY_SUMS = 2_000_000
 
 
 @cache
@@ -78,6 +81,7 @@ class LocalRows:
         # Each chunk has its own sums to clear and add up, so large sums need long chunks.
         usual = min(max(-(-length // 2), _SHORTEST_CHUNK), _USUAL_CHUNK)
         self.chunk_size = max(usual, self._packing.length // 50)
+        self.bulky = self._packing.length > _BULKY_SUMS
 
     def cost(self, length: int) -> float:
         """Nanoseconds, roughly: for each row, for each chunk's sums, and for taking them to the design's."""
@@ -111,35 +115,42 @@ class LocalRows:
         loops().packed_gram(*rows.arrays, packing.places, packing.slots, packed, weights[rows.order])
         return packed
 
+    @cached_property
+    def _transforms(self) -> list[Transform]:
+        return [Transform(tensor) for tensor in self.tensors]
+
     def reduce_gram(self, packed: Array) -> Array:
-        result, starts = np.zeros((self._size, self._size)), self._packing.starts
+        result, transforms = np.zeros((self._size, self._size)), self._transforms
 
         def with_earlier(k: int, block: Array) -> None:
-            reduced = self.tensors[k].reduce(block).T
-            for tensor, columns, start in zip(self.tensors[:k], self._columns, starts, strict=False):
-                result[columns, self._columns[k]] = tensor.reduce(reduced[start : start + tensor.local_size])
+            strips = [
+                transforms[k].reduce(block[:, strip]).T for strip in transforms[k].strips(block.shape[1])
+            ]
+            self._reduce_into(result[:, self._columns[k]], np.concatenate(strips), k)
 
         def with_itself(k: int, bands: Array) -> None:
-            tensor, own, bands = self.tensors[k], self._columns[k], bands.copy()
+            transform, own, bands = transforms[k], result[self._columns[k], self._columns[k]], bands.copy()
             bands[:, :BAND] /= 2  # A run's products with itself fill both triangles.
-            result[own, own] = tensor.reduce(
-                loops().banded_product(bands, self._packing.diagonals[k], tensor.transform)
-            )
+            for strip in transform.strips(len(own)):
+                banded = loops().banded_product(bands, self._packing.diagonals[k], transform.columns(strip))
+                own[:, strip] = transform.reduce(banded)
 
         self._visit(packed, with_earlier, with_itself)
         return result + result.T
 
     def quadratic(self, matrix: Array) -> Callable[[LocalMatrix], Array]:
-        packed = np.zeros(self._packing.length)
+        packed, transforms = np.zeros(self._packing.length), self._transforms
 
         def with_earlier(k: int, block: Array) -> None:
-            block[:] = self.tensors[k].expand(self.expand(matrix[:, self._columns[k]], k).T)
+            expanded = self.expand(matrix[:, self._columns[k]], k)
+            for strip in transforms[k].strips(len(expanded)):
+                block[:, strip] = transforms[k].expand(expanded[strip].T)
 
         def with_itself(k: int, bands: Array) -> None:
-            tensor, own = self.tensors[k], self._columns[k]
-            loops().product_bands(
-                bands, self._packing.diagonals[k], tensor.expand(matrix[own, own]), tensor.transform
-            )
+            transform, own = transforms[k], matrix[self._columns[k], self._columns[k]]
+            for strip in transform.strips(len(own)):
+                factors = transform.expand(own[:, strip]), transform.columns(strip)
+                loops().product_bands(bands, self._packing.diagonals[k], *factors)
 
         self._visit(packed, with_earlier, with_itself)
         tables = self._packing.places, self._packing.slots, packed
@@ -157,15 +168,20 @@ class LocalRows:
 
     def expand(self, matrix: Array, count: int | None = None) -> Array:
         """T·matrix, for the first `count` tensors' local functions."""
-        pairs = zip(self.tensors[:count], self._columns, strict=False)
-        return np.concatenate([tensor.expand(matrix[own]) for tensor, own in pairs])
+        pairs = zip(self._transforms[:count], self._columns, strict=False)
+        return np.concatenate([transform.expand(matrix[own]) for transform, own in pairs])
 
     def reduce(self, vector: Array) -> Array:
         """T′·vector."""
         result = np.empty(self._size)
-        for tensor, own, start in zip(self.tensors, self._columns, self._packing.starts, strict=False):
-            result[own] = vector[start : start + tensor.local_size] @ tensor.transform
+        self._reduce_into(result, vector, None)
         return result
+
+    def _reduce_into(self, result: Array, matrix: Array, count: int | None) -> None:
+        for transform, own, start in zip(
+            self._transforms[:count], self._columns, self._packing.starts, strict=False
+        ):
+            result[own] = transform.reduce(matrix[start : start + transform.shape[0]])
 
 
 def local_functions(

@@ -18,8 +18,9 @@ from ssanova.support.arrays import Array
 _MARGIN = 0.05  # How far the uniform measure reaches past the data.
 _KNOTS_PER_FUNCTION = {1: 4.0, 3: 1.1}
 # The fewest intervals below so many rows, alone and in a product. They spare most fits a change of knots.
-_ROW_COUNTS = (8_000, 30_000, 300_000, 3_000_000)
-_FEWEST_INTERVALS = ((32, 32), (64, 24), (96, 32), (160, 48), (256, 80))
+# The largest fits change theirs anyway, and spare knots would cost memory.
+_ROW_COUNTS = (8_000, 30_000, 300_000, 3_000_000, 20_000_000)
+_FEWEST_INTERVALS = ((32, 32), (64, 24), (96, 32), (160, 48), (256, 80), (96, 48))
 # In widths of the central 98% of the data. One far value rules a product, so its fence is nearer.
 _FENCE, _CROSSED_FENCE = 100, 3
 
@@ -236,7 +237,7 @@ class SplineMarginal(Marginal):
 def _singular_pairs(matrix: Array, count: int) -> tuple[Array, Array]:
     """Singular values and right vectors, as rows. The faster way serves unless it loses the first `count`."""
     squares, vectors, _ = dsyevd(matrix.T @ matrix)
-    if 0 < count and squares[-count:][0] > 1e-11 * squares[-1]:
+    if count > 0 and squares[-count:][0] > 1e-11 * squares[-1]:
         return np.sqrt(squares[::-1][:count]), vectors.T[::-1]
     return dgesdd(matrix, full_matrices=0)[1:3]
 

@@ -108,9 +108,6 @@ class Tensor:
             [s.variances * (s.part.variance if s.part.subspace < 0 else 1) for s in self.spans]
         )
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "transform"}  # Large, and quick.
-
     def _marginals(self) -> list[Marginal]:
         crossed = len(self.needs) > 1
         return [
@@ -131,49 +128,17 @@ class Tensor:
                 out[some] *= table[self.index[f, some]]
 
     @cached_property
-    def transform(self) -> Array:
-        """The columns as combinations of the products of local functions."""
-        factors = [self.marginals[f].transform.take(self.index[f], axis=1) for f in self._local_order]
-        return reduce(lambda a, b: (a[:, None] * b).reshape(-1, self.size), factors or [np.ones((1, 1))])
-
-    def reduce(self, matrix: Array) -> Array:
-        """transform′·matrix. Taking a product's factors one at a time is several times less work."""
-        if len(self.marginals) < 2:
-            return self.transform.T @ matrix
-        transforms, places = self._factored
-        return _kronecker([transform.T for transform in transforms], matrix)[places]
-
-    def expand(self, matrix: Array) -> Array:
-        """transform·matrix, likewise."""
-        if len(self.marginals) < 2 or matrix.ndim == 1:
-            return self.transform @ matrix
-        transforms, places = self._factored
-        spread = np.zeros((prod(transform.shape[1] for transform in transforms), matrix.shape[1]))
-        spread[places] = matrix
-        return _kronecker(transforms, spread)
-
-    @cached_property
-    def _factored(self) -> tuple[list[Array], Array]:
-        """Each factor's transform, and where the columns lie among all the products of theirs."""
-        index = self.index[self._local_order]
-        counts = index.max(axis=1) + 1
-        transforms = [
-            m.transform[:, :count] for (_, m), count in zip(self.local_factors, counts, strict=True)
-        ]
-        return transforms, np.ravel_multi_index(index, counts)
-
-    @cached_property
     def local_size(self) -> int:
         return prod(len(marginal.transform) for marginal in self.marginals)
 
     @cached_property
-    def _local_order(self) -> list[int]:
+    def local_order(self) -> list[int]:
         """The widest factor comes last, so that the products that are not zero lie in long runs."""
         return sorted(range(len(self.marginals)), key=lambda f: self.marginals[f].width)
 
     @property
     def local_factors(self) -> list[tuple[Hashable, Marginal]]:
-        return [(self.product.keys[f], self.marginals[f]) for f in self._local_order]
+        return [(self.product.keys[f], self.marginals[f]) for f in self.local_order]
 
     @cached_property
     def means(self) -> Array:
@@ -218,15 +183,6 @@ class Tensor:
 def _counts(index: Array, smooth: Sequence[bool]) -> list[int]:
     """How many of each factor's eigenfunctions an index reaches."""
     return [(last + 1) * on for last, on in zip(index.max(axis=1, initial=0).tolist(), smooth, strict=True)]
-
-
-def _kronecker(factors: list[Array], matrix: Array) -> Array:
-    """The Kronecker product of `factors`, times `matrix`."""
-    done = 1
-    for factor in factors:
-        matrix = factor @ matrix.reshape(done, factor.shape[1], -1)
-        done *= len(factor)
-    return matrix.reshape(done, -1)
 
 
 def _largest_products(spectra: list[Array], count: int) -> tuple[Array, Array]:

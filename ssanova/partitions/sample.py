@@ -3,7 +3,6 @@
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Any
 
 import pandas as pd
@@ -12,7 +11,7 @@ from ssanova.fitting.dataset import DataOptions
 from ssanova.formula.reader import Reader
 from ssanova.formula.rows import RowCounts
 from ssanova.partitions.collection import Partitions
-from ssanova.solver.sample import Observations, Result, Sums, add_sums
+from ssanova.solver.sample import Observations, Result, Sums, add_sums, running_total
 from ssanova.support.errors import SSANOVAError
 
 
@@ -51,8 +50,8 @@ class PartitionedSample:
 
         return self.partitions.reduce(values, operator.add, self.sizes)
 
-    def total(self, function: Callable[[Any], Sums]) -> Sums:
+    def total(self, function: Callable[[Any], Sums], then: Callable[[Sums], Sums] | None = None) -> Sums:
         def sums(partition: pd.DataFrame, position: int) -> Sums:
-            return reduce(add_sums, map(function, self._chunks(partition, position)))
+            return running_total(map(function, self._chunks(partition, position)), then)
 
         return self.partitions.reduce(sums, add_sums, self.sizes)

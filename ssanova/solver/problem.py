@@ -31,6 +31,7 @@ class RowBuilder(Protocol):
 
     width: int
     compiled: bool
+    bulky: bool  # Whether `gram` gives far more sums than the design has cross-products.
     chunk_size: int
 
     def rows(self, values: Values, length: int) -> Any:
@@ -138,7 +139,7 @@ class Problem:
             self.sample, self._rows = other.sample, other._rows
         other.release()
         if same_rows and sums:
-            return self._assembled(sums)
+            return self._from_sums(sums)
         if not likelihood.quadratic:
             return self.equations(earlier)
         # Workers elsewhere would have to be sent the products.
@@ -202,16 +203,25 @@ class Problem:
             weights = derivatives.weights if reweigh is None else reweigh(chunk, derivatives)
             return _cross_products(builder, rows, derivatives, weights, eta - base)
 
-        totals = self.sample.total(sums)
+        def reduced(totals: tuple[Any, ...]) -> tuple[Any, ...]:
+            return builder.reduce_gram(totals[0]), *totals[1:]
+
+        # Workers elsewhere may have no room for several partitions' bulky sums, so they reduce each one's.
+        remotely, self._last = builder.bulky and not self.sample.resident, _NO_PASS
+        totals = self.sample.total(sums, reduced if remotely else None)
         if self.on_pass is not None:
             self.on_pass()
-        return self._assembled(totals)
+        return self._assembled(*totals) if remotely else self._from_sums(totals)
 
-    def _assembled(self, totals: tuple[Any, ...]) -> Equations:
-        deviance, information, total, cross, random_cross, products, *random = totals
-        products, held = self.builder.reduce_gram(products), self.task.likelihood.held_scale
+    def _from_sums(self, totals: tuple[Any, ...]) -> Equations:
+        products = self.builder.reduce_gram(totals[0])
         if self._plain:
             self._last = totals, products
+        return self._assembled(products, *totals[1:])
+
+    def _assembled(self, products: Array, *totals: Any) -> Equations:
+        deviance, information, total, cross, random_cross, *random = totals
+        held = self.task.likelihood.held_scale
         cross = self.join(cross, random_cross)
         if self.layout is None:
             return Equations(_bordered(products, cross, total), deviance, information, held)
@@ -252,13 +262,7 @@ def _cross_products(
     total = derivatives.deviance + (derivatives.gradient + score) @ fit
     units = rows.mixed(mixing)
     information = weights.sum() if mixing is None else weights @ mixing.sum(axis=1) ** 2
-    sums = (
-        derivatives.deviance,
-        information,
-        total,
-        *rows.project(score),
-        builder.gram(units.dense, weights),
-    )
+    sums = builder.gram(units.dense, weights), derivatives.deviance, information, total, *rows.project(score)
     if units.random is None:
         return sums
     weighted = (units.random.T @ scipy.sparse.diags_array(weights)).tocsr()

@@ -1,7 +1,7 @@
 """The rows of a fit, in chunks that one function is mapped over."""
 
 import operator
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, Protocol, Self, TypeVar
@@ -49,8 +49,8 @@ class Sample(Protocol):
     def each(self, function: Callable[[Any], Result]) -> list[Result]:
         """The function's value on each chunk."""
 
-    def total(self, function: Callable[[Any], Sums]) -> Sums:
-        """The sum over the chunks of each entry of the function's tuple."""
+    def total(self, function: Callable[[Any], Sums], then: Callable[[Sums], Sums] | None = None) -> Sums:
+        """The sum over the chunks of each entry of the function's tuple, through the linear map `then`."""
 
 
 @dataclass(frozen=True)
@@ -66,8 +66,14 @@ class InMemory:
     def each(self, function: Callable[[Any], Result]) -> list[Result]:
         return list(parallel_map(function, self.parts))
 
-    def total(self, function: Callable[[Any], Sums]) -> Sums:
-        return reduce(partial(add_sums, add=operator.iadd), parallel_map(function, self.parts))
+    def total(self, function: Callable[[Any], Sums], then: Callable[[Sums], Sums] | None = None) -> Sums:
+        return running_total(parallel_map(function, self.parts), then)
+
+
+def running_total(sums: Iterable[Sums], then: Callable[[Sums], Sums] | None) -> Sums:
+    """Add up tuples in the first one's arrays, and apply `then`."""
+    total = reduce(partial(add_sums, add=operator.iadd), sums)
+    return total if then is None else then(total)
 
 
 def add_sums(first: Sums, second: Sums, add: Callable[[Any, Any], Any] = operator.add) -> Sums:
