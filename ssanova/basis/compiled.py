@@ -22,13 +22,8 @@ _cubic_b_splines = _inlined(cubic_b_splines)
 
 
 @_compiled
-def fill_cubic(
-    unit: Array, guesses: Array, upper: Array, pieces: Array, first: Array, local: Array, k: int
-) -> bool:
-    """Write marginal k's B-splines, and say whether they are right, as they are only within [0, 1].
-
-    `guesses` and `upper` are the tables of its `Intervals`.
-    """
+def find_intervals(unit: Array, guesses: Array, upper: Array, intervals: Array) -> bool:
+    """Write what `Intervals` finds, from its tables, and say whether all points lie in [0, 1]."""
     inside = True
     for row in range(len(unit)):
         u = min(max(unit[row], 0.0), 1.0)
@@ -37,10 +32,25 @@ def fill_cubic(
         found += np.uintp(u >= upper[found])  # Nearly always enough, and free of a branch.
         while u >= upper[found]:
             found += np.uintp(1)
-        first[row, k] = found
-        constants = lanes(load(pieces, 8 * np.intp(found))) + lanes(load(pieces, 8 * np.intp(found) + 4))
-        store(local, 4 * (row * first.shape[1] + k), _cubic_b_splines(u, constants))
+        intervals[row] = found
     return inside
+
+
+@_compiled
+def fill_rows(
+    units: Array, intervals: Array, pieces: Array, order: Array, first: Array, local: Array
+) -> None:
+    """Write the rows in `order`, as if each marginal were a cubic spline and each point within its knots."""
+    for row in range(len(order)):
+        first[row, 0], source = 0, np.uintp(order[row])
+        store(local, 4 * row * first.shape[1], (1.0, 0.0, 0.0, 0.0))
+        for k in range(len(units)):
+            first[row, k + 1] = interval = intervals[k, source]
+            at = 8 * (k * pieces.shape[1] + interval)
+            functions = _cubic_b_splines(
+                units[k, source], lanes(load(pieces, at)) + lanes(load(pieces, at + 4))
+            )
+            store(local, 4 * (row * first.shape[1] + k + 1), functions)
 
 
 @_inlined
@@ -52,9 +62,8 @@ def _other_factor(first: Array, local: Array, runs: Array, row: int, run: int, k
 @_inlined
 def _run(first: Array, local: Array, runs: Array, row: int, run: int) -> tuple[int, Four]:
     """A run's first column and its values."""
-    start, factor = _other_factor(
-        first, local, runs, row, run, 2
-    )  # Outside the loop, which is seldom entered.
+    # The first stays out of the loop, which is slow to enter.
+    start, factor = _other_factor(first, local, runs, row, run, 2)
     for k in range(5, runs.shape[1], 3):
         shift, value = _other_factor(first, local, runs, row, run, k)
         start, factor = start + shift, factor * value
@@ -140,6 +149,8 @@ def packed_gram(
     starts, values = np.empty(len(runs), np.intp), np.empty(4 * len(runs))
     for row in range(len(first)):
         weight = weights[row]
+        if weight == 0:
+            continue
         for a in range(len(runs)):
             start, own = _run(first, local, runs, row, a)
             starts[a], factors = start, lanes(add_product(0.0, weight, own))
@@ -224,11 +235,8 @@ def dense_columns(
                     for lane in range(4):
                         functions[np.uintp(column + lane), row] = four[lane]
         for column in range(len(index)):
-            target, a, b = (
-                out[column, top : top + count],
-                functions[index[column, 0]],
-                functions[index[column, 1]],
-            )
+            target = out[column, top : top + count]
+            a, b = functions[index[column, 0]], functions[index[column, 1]]
             for row in range(count):
                 target[row] = a[row] * b[row]
             for other in index[column, 2:]:

@@ -5,7 +5,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from ssanova.basis.local import local_functions, loops
+from ssanova.basis.functions import local_functions, loops
 from ssanova.basis.marginal import Marginal
 from ssanova.basis.tensor import Tensor
 from ssanova.solver.products import gram, quadratic_forms
@@ -95,7 +95,8 @@ class CompiledRows(DenseRows):
 
     def rows(self, values: Values, length: int) -> Array:
         columns = np.empty((self.width, length))
-        loops().dense_columns(*local_functions(self._ranks, values, length), *self._tables, columns)
+        first, local, _ = local_functions(list(self._ranks), values, length)
+        loops().dense_columns(first, local, *self._tables, columns)
         return columns.T
 
     def knowing(self, other: object, products: Array) -> "DenseRows | None":

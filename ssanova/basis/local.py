@@ -1,16 +1,14 @@
 """Design rows in the local functions, whose cost does not grow with the ranks."""
 
 import itertools
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
-from ssanova.basis.marginal import Marginal
+from ssanova.basis.functions import local_functions, loops
 from ssanova.basis.packing import BAND, RUN, Factor, is_narrow, packing_of
-from ssanova.basis.splines import SplineMarginal
 from ssanova.basis.tensor import Tensor
 from ssanova.basis.transform import Transform
 from ssanova.solver.sample import Values
@@ -21,14 +19,6 @@ _SHORTEST_CHUNK, _USUAL_CHUNK = 4_000, 25_000
 _ROWS_TO_SORT = 9_000
 _SUMS_FOR_THREADS = 100_000
 _BULKY_SUMS = 2_000_000
-
-
-@cache
-def loops() -> Any:
-    """The compiled loops, which take a second to load."""
-    from ssanova.basis import compiled
-
-    return compiled
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,19 +86,11 @@ class LocalRows:
         return None
 
     def rows(self, values: Values, length: int) -> LocalMatrix:
-        order = self._order(values, length)
-        first, local = local_functions(self._numbers, values, length, order)
+        # Rows in the order of the largest interaction's cells keep its sums in the cache.
+        largest = max(self.tensors, key=lambda tensor: tensor.local_size).local_factors
+        sorted_by = largest if len(largest) > 1 and length >= _ROWS_TO_SORT else []
+        first, local, order = local_functions(list(self._numbers), values, length, sorted_by)
         return LocalMatrix((first, local, self._packing.runs), order, self._packing.starts[-1])
-
-    def _order(self, values: Values, length: int) -> Array | slice:
-        """The rows by their cell of the largest interaction, which keeps its sums in the cache."""
-        largest = max(self.tensors, key=lambda tensor: tensor.local_size)
-        if len(largest.marginals) < 2 or length < _ROWS_TO_SORT:
-            return slice(None)
-        first, cells = local_functions(largest.local_factors, values, length)[0], np.zeros(length, np.intp)
-        for number, (_, marginal) in enumerate(largest.local_factors, 1):
-            cells = cells * len(marginal.transform) + first[:, number]
-        return loops().counting_order(cells, largest.local_size)
 
     def gram(self, rows: LocalMatrix, weights: Array) -> Array:
         packing, packed = self._packing, np.zeros(self._packing.length)
@@ -182,31 +164,3 @@ class LocalRows:
             self._transforms[:count], self._columns, self._packing.starts, strict=False
         ):
             result[own] = transform.reduce(matrix[start : start + transform.shape[0]])
-
-
-def local_functions(
-    marginals: Collection[tuple[Hashable, Marginal]],
-    values: Values,
-    length: int,
-    order: Array | slice = slice(None),
-) -> tuple[Array, Array]:
-    """The arrays `first` and `local` that `compiled` describes, for the constant and these marginals."""
-    first = np.empty((length, 1 + len(marginals)), np.int32)
-    local = np.empty((*first.shape, RUN))
-    first[:, 0], local[:, 0] = 0, (1, 0, 0, 0)
-    for number, (key, marginal) in enumerate(marginals, 1):
-        _fill(marginal, values[key][order], first, local, number)
-    return first, local
-
-
-def _fill(marginal: Marginal, values: Array, first: Array, local: Array, number: int) -> None:
-    """Write one marginal's local functions into its place in each row."""
-    rest: Array | slice = slice(None)
-    if isinstance(marginal, SplineMarginal) and marginal.degree == 3:
-        unit, intervals = marginal.axis(values), marginal.intervals
-        tables = intervals.first, intervals.upper, np.ascontiguousarray(marginal.pieces.T)
-        if loops().fill_cubic(unit, *tables, first, local, number):
-            return
-        rest = np.flatnonzero((unit < 0) | (unit > 1))
-    first[rest, number], functions = marginal.local(values[rest])
-    local[rest, number, : marginal.width], local[rest, number, marginal.width :] = functions.T, 0

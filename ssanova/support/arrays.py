@@ -25,4 +25,4 @@ def members_by_size(labels: Array) -> list[Array]:
 @cache
 def keep_freed_memory() -> None:
     """Free one large, untouched block. glibc then keeps smaller ones for reuse, which saves page faults."""
-    np.empty(3_000_000)
+    np.empty(4_000_000)
