@@ -10,12 +10,12 @@ import numpy as np
 from ssanova.basis.functions import local_functions, loops
 from ssanova.basis.packing import BAND, RUN, Factor, is_narrow, packing_of
 from ssanova.basis.tensor import Tensor
-from ssanova.basis.transform import Transform
+from ssanova.basis.transform import CrossedTransform, Transform
 from ssanova.solver.sample import Values
 from ssanova.support.arrays import Array
 from ssanova.support.threads import parallel_map
 
-_SHORTEST_CHUNK, _USUAL_CHUNK = 4_000, 25_000
+_SHORTEST_CHUNK, _USUAL_CHUNK = 10_000, 25_000
 _ROWS_TO_SORT = 9_000
 _SUMS_FOR_THREADS = 100_000
 _BULKY_SUMS = 2_000_000
@@ -99,7 +99,7 @@ class LocalRows:
 
     @cached_property
     def _transforms(self) -> list[Transform]:
-        return [Transform(tensor) for tensor in self.tensors]
+        return [(CrossedTransform if len(t.marginals) > 1 else Transform)(t) for t in self.tensors]
 
     def reduce_gram(self, packed: Array) -> Array:
         result, transforms = np.zeros((self._size, self._size)), self._transforms
@@ -163,4 +163,4 @@ class LocalRows:
         for transform, own, start in zip(
             self._transforms[:count], self._columns, self._packing.starts, strict=False
         ):
-            result[own] = transform.reduce(matrix[start : start + transform.shape[0]])
+            result[own] = transform.reduce(matrix[start : start + transform.local_size])

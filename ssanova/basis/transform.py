@@ -13,39 +13,53 @@ _STRIP_ENTRIES = 1_000_000
 
 
 class Transform:
-    """T is never held whole. Taking a product's factors one at a time is several times less work."""
+    """T for one factor, or for the constant."""
 
     def __init__(self, tensor: Tensor) -> None:
-        self.shape = tensor.local_size, tensor.size
-        self._index = tensor.index[tensor.local_order]
-        pairs = zip(tensor.local_factors, (self._index.max(axis=1) + 1).tolist(), strict=True)
-        self._factors = [marginal.transform[:, :count] for (_, marginal), count in pairs]
-        # Where the columns lie among all the products of the factors' functions.
-        self._places = np.zeros(tensor.size, np.intp)
-        for factor, index in zip(self._factors, self._index, strict=True):
-            self._places = self._places * factor.shape[1] + index
+        self.local_size = tensor.local_size
+        # Each factor's share of each column.
+        self._factors = [
+            tensor.marginals[f].transform.take(tensor.index[f], axis=1) for f in tensor.local_order
+        ]
+        self._factors = self._factors or [np.ones((1, 1))]
 
     def strips(self, count: int) -> Iterator[slice]:
         """Slices of `count` columns, narrow enough that a row for each local function takes little memory."""
-        return chunks(count, _STRIP_ENTRIES // self.shape[0])
+        return chunks(count, _STRIP_ENTRIES // self.local_size)
 
     def columns(self, strip: slice) -> Array:
         """T[:, strip]."""
-        chosen = [
-            factor.take(index[strip], axis=1)
-            for factor, index in zip(self._factors, self._index, strict=True)
-        ]
-        return reduce(lambda a, b: (a[:, None] * b).reshape(-1, b.shape[1]), chosen or [np.ones((1, 1))])
+        chosen = (np.ascontiguousarray(factor[:, strip]) for factor in self._factors)
+        return reduce(lambda a, b: (a[:, None] * b).reshape(-1, b.shape[1]), chosen)
 
     def reduce(self, matrix: Array) -> Array:
         """T′·matrix."""
-        return _kronecker([factor.T for factor in self._factors], matrix)[self._places]
+        return self._factors[0].T @ matrix
 
     def expand(self, matrix: Array) -> Array:
         """T·matrix."""
-        spread = np.zeros((prod(factor.shape[1] for factor in self._factors), *matrix.shape[1:]))
+        return self._factors[0] @ matrix
+
+
+class CrossedTransform(Transform):
+    """Taking the factors one at a time is several times less work, and T is never held whole."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        super().__init__(tensor)
+        index = tensor.index[tensor.local_order]
+        counts = (index.max(axis=1) + 1).tolist()
+        self._used = [
+            m.transform[:, :count] for (_, m), count in zip(tensor.local_factors, counts, strict=True)
+        ]
+        self._places = np.ravel_multi_index(index, counts)  # Among all products of the functions used.
+
+    def reduce(self, matrix: Array) -> Array:
+        return _kronecker([used.T for used in self._used], matrix)[self._places]
+
+    def expand(self, matrix: Array) -> Array:
+        spread = np.zeros((prod(used.shape[1] for used in self._used), *matrix.shape[1:]))
         spread[self._places] = matrix
-        return _kronecker(self._factors, spread)
+        return _kronecker(self._used, spread)
 
 
 def _kronecker(factors: list[Array], matrix: Array) -> Array:
