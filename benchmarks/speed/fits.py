@@ -64,6 +64,7 @@ def python_peer(*arguments, skip=0):
 
 def _python_peer(peer, terms, data, new, family, target, skip):
     warnings.filterwarnings("ignore", "k for predictor")  # mgcv-rust, on a variable with few values.
+    warnings.filterwarnings("ignore", "model: smooth term")  # gamfit, on any interaction.
     family = "binomial" if family == "bernoulli" else family
 
     def rust(k, _):

@@ -4,6 +4,8 @@ A row is never stored whole. `first` (rows, marginals) and `local` (rows, margin
 local functions, and a row is expanded from them into runs of four adjacent columns. For each run, `runs`
 holds its tensor's first column, its last factor, and then (marginal, position, stride) for each other factor.
 `places` and `slots` locate the products of two runs in a packed matrix, as `Packing` describes.
+
+numba's cache watches only this file: touch it after changing `fours` or `cubic_b_splines`.
 """
 
 import numpy as np

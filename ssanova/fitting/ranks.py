@@ -126,6 +126,7 @@ def examine_residuals(design: Design, tuner: Tuner) -> Residuals:
     problem, predictor = tuner.problem, tuner.predictor
     likelihood = problem.task.likelihood
     mains = [t for t in design.tensors if len(t.marginals) == 1 and isinstance(t.product.domains[0], Spline)]
+    mains = [tensor for tensor in mains if tensor.used[0] < tensor.product.domains[0].largest_rank]
     splines: list[Any] = [(tensor.product.keys[0], tensor.product.domains[0]) for tensor in mains]
     locators = [(key, spline.axis, spline.cells) for key, spline in splines]
 
