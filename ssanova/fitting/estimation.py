@@ -10,7 +10,14 @@ from scipy.linalg.lapack import dpstrf
 
 from ssanova.basis.design import Design, Space
 from ssanova.fitting.domains import Shape
-from ssanova.fitting.outer import Search, Settings, correlation_search, dispersion_search, shape_search
+from ssanova.fitting.outer import (
+    Criterion,
+    Search,
+    Settings,
+    correlation_search,
+    dispersion_search,
+    shape_search,
+)
 from ssanova.fitting.ranks import examine_residuals, first_ranks, needed_ranks, reaching
 from ssanova.fitting.smoothing import given_shape, read_table, tuned_parts
 from ssanova.fitting.structure import Remedies, Structure
@@ -29,6 +36,7 @@ from ssanova.support.errors import SSANOVAError, warn
 
 _MOST_GROWTHS = 12
 _SEARCH_SLACK = 3.0  # Ranks may be this much rougher while shapes are compared.
+_HOPELESS = 20.0  # How far above the best a shape may score with few columns, and still get more.
 _DEEPEST_UNDER_SEPARATION = 4.0
 
 
@@ -76,12 +84,13 @@ class Estimator:
         self.design: Design
         self.latest: Tuner | None = None
         self.shapes: Mapping[Factor, Shape] = {}  # The latest fit's.
+        self.ceiling = np.array(np.inf)  # On the ranks of a trial.
         self.optimum: Array | None = None  # The last search's ρ.
 
     def run(self) -> Estimate:
         separated: tuple[str, ...] = ()
         while True:
-            self.latest = self.optimum = None
+            self.latest, self.optimum, self.ceiling = None, None, np.array(np.inf)
             try:
                 settings = self._outer_search()
                 self.optimum = None
@@ -131,10 +140,27 @@ class Estimator:
             if not {"nu", "length"} <= stated.keys():
                 searches.append((shape_search(factor, stated, unit), self.options.method))
         for search, method in searches + searches[:-1]:
-            settings = search(settings, lambda trial, method=method: self._criterion(trial, method))  # type: ignore[misc]
+            settings = search(settings, self._criterion(method))
         return settings
 
-    def _criterion(self, settings: Settings, method: str) -> float:
+    def _criterion(self, method: str) -> Criterion:
+        """The criterion for one search. Poor Matérn shapes need the most columns, so they get fewer."""
+        lowest, ceiling = np.inf, np.array(np.inf)
+
+        def criterion(settings: Settings) -> float:
+            nonlocal lowest, ceiling
+            self.ceiling = ceiling
+            value = self._trial(settings, method)
+            self.ceiling = np.array(np.inf)
+            if value < lowest + _HOPELESS and (self.design.ranks >= ceiling).any():
+                value = self._trial(settings, method)
+            if value < lowest and settings.shapes:
+                lowest, ceiling = value, 2 * self.design.ranks + 16
+            return value
+
+        return criterion
+
+    def _trial(self, settings: Settings, method: str) -> float:
         _, tuner, _ = self._fit(settings, method, slack=_SEARCH_SLACK if settings.shapes else 1.0)
         if method != "reml":
             return tuner.score.value
@@ -193,14 +219,18 @@ class Estimator:
         for growths in range(_MOST_GROWTHS + 1):
             design = Design(space, ranks)
             tuner = self._settled(design, task, rules, None if growths else restart)
-            ranks = needed_ranks(design, tuner, slack, growths > 0)
+            ranks = self._wanted_ranks(design, tuner, slack, growths > 0)
             if (ranks == design.ranks).all() or growths == _MOST_GROWTHS:
                 tuner.finish(self.optimum if restart is None else None, rough=slack > 1)
                 self.optimum = tuner.system.rho
-                ranks = needed_ranks(design, tuner, slack, growths > 0)
+                ranks = self._wanted_ranks(design, tuner, slack, growths > 0)
                 if (ranks == design.ranks).all():
                     break
         return design, tuner
+
+    def _wanted_ranks(self, design: Design, tuner: Tuner, slack: float, grown: bool) -> Array:
+        ranks = np.minimum(needed_ranks(design, tuner, slack, grown), self.ceiling)
+        return np.maximum(ranks, design.ranks).astype(int)
 
     def _settled(self, design: Design, task: Task, rules: Rules, restart: Array | None) -> Tuner:
         self.design, previous = design, self.latest
