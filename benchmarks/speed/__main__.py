@@ -20,7 +20,8 @@ from benchmarks.speed import calls, fits, fresh
 
 PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
 PARTS = [
-    *(fits.small, fits.medium, fits.slow_peers, fits.large, fits.python_peers, fits.interactions),
+    *(fits.small, fits.medium, fits.seeds, fits.slow_peers, fits.large, fits.python_peers),
+    fits.interactions,
     *(
         fits.real,
         fits.random_terms,
@@ -46,6 +47,7 @@ COLUMNS = [
 
 def main(names):
     parts = {part.__name__: part for part in PARTS}
+    fits.compile_loops()
     for name in names or parts:
         measured = []
         for row in parts[name]():

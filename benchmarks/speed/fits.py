@@ -135,6 +135,13 @@ def four_terms(design, n, peers, skip=0):
             yield from beside(name, MAINS + ["x0:x1"] * crossed, data, new, family, chosen, skip)
 
 
+def compile_loops():
+    """So that no timing includes it, unless it says so."""
+    data = simulate.three_way(10_000)
+    for formula in ("y ~ s(x0)*s(x1)", "y ~ s(x0)*s(x1)*s(x2)"):
+        ssa.fit(formula, data).get_prediction()
+
+
 def small():
     yield from four_terms("uniform", 500, ["gss", "bam", "mgcv-rust"])
 
@@ -143,6 +150,18 @@ def medium():
     yield from four_terms("uniform", 10_000, ["bam", "mgcv-rust"])
     yield from four_terms("skewed", 10_000, ["bam", "mgcv-rust"])
     yield from four_terms("skewed", 100_000, ["bam", "mgcv-rust"])
+
+
+def seeds():
+    """The closest race, on other samples."""
+    for family in ("gaussian", "bernoulli"):
+        for seed in (2, 4, 6, 8):
+            sets = (
+                simulate.four_terms("skewed", n, True, family, seed + k) for k, n in enumerate([10_000, 1000])
+            )
+            yield from beside(
+                f"fit: skewed, {family}, interaction, seed {seed}", [*MAINS, "x0:x1"], *sets, family, ["bam"]
+            )
 
 
 def slow_peers():

@@ -1,5 +1,6 @@
 """What only a fresh process shows: import time, the first fit, and peak memory."""
 
+import itertools
 import json
 import os
 import subprocess
@@ -56,12 +57,14 @@ def _with_memory(name, n, setup, formula, family="gaussian", repeats=2):
 
 
 def scaling():
-    for n in (1_000_000, 10_000_000):
+    for family, n in itertools.product(("gaussian", "bernoulli"), (1_000_000, 10_000_000)):
         pieces = (
-            f"(simulate.four_terms('skewed', 500_000, True, 'gaussian', k) for k in range({n // 500_000}))"
+            f"(simulate.four_terms('skewed', 500_000, True, {family!r}, k) for k in range({n // 500_000}))"
         )
         setup = f"import pandas as pd; data = pd.concat({pieces}, ignore_index=True)"
-        yield _with_memory(f"fit: interaction, {n * 48e-9:.2f} GB of data", n, setup, _CROSSED)
+        yield _with_memory(
+            f"fit: {family}, interaction, {n * 48e-9:.2f} GB of data", n, setup, _CROSSED, family
+        )
     for n in (2_400, 28_000):
         setup = f"data, pedigree = ssa.datasets.mortality({n})\n"
         setup += "kinship = ssa.Kinship.from_pedigree(pedigree, 'person', 'father', 'mother')"
