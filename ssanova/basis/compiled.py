@@ -151,8 +151,6 @@ def packed_gram(
     starts, values = np.empty(len(runs), np.intp), np.empty(4 * len(runs))
     for row in range(len(first)):
         weight = weights[row]
-        if weight == 0:
-            continue
         for a in range(len(runs)):
             start, own = _run(first, local, runs, row, a)
             starts[a], factors = start, lanes(add_product(0.0, weight, own))

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from ssanova.basis.dense import DenseRows
 from ssanova.basis.groupings import Grouping
 from ssanova.basis.local import LocalRows
-from ssanova.basis.rows import COMPILED_FROM, row_builder
+from ssanova.basis.rows import row_builder
 from ssanova.basis.tensor import Product, Span, Tensor
 from ssanova.solver.layout import RandomCoefficients
 from ssanova.solver.sample import Values
@@ -49,7 +49,7 @@ class Design:
         self.means = _joined([tensor.means for tensor in self.tensors], float)
 
     def builder(self, length: int, compiled: bool) -> DenseRows | LocalRows:
-        return row_builder(self.tensors, length, compiled and length >= COMPILED_FROM)
+        return row_builder(self.tensors, length, compiled)
 
     @cached_property
     def random(self) -> RandomCoefficients | None:

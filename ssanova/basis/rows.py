@@ -7,7 +7,6 @@ from ssanova.basis.local import LocalRows
 from ssanova.basis.packing import RUN
 from ssanova.basis.tensor import Tensor
 
-COMPILED_FROM = 8_000  # A fit to fewer rows does not repay loading the compiled loops.
 _MOST_LOCAL_FUNCTIONS = 20_000
 
 

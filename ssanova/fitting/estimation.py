@@ -18,7 +18,7 @@ from ssanova.fitting.outer import (
     dispersion_search,
     shape_search,
 )
-from ssanova.fitting.ranks import examine_residuals, first_ranks, needed_ranks, reaching
+from ssanova.fitting.ranks import Growth, examine_residuals, first_ranks, needed_ranks, reaching
 from ssanova.fitting.smoothing import given_shape, read_table, tuned_parts
 from ssanova.fitting.structure import Remedies, Structure
 from ssanova.formula.rows import RowCounts
@@ -37,6 +37,7 @@ from ssanova.support.errors import SSANOVAError, warn
 _MOST_GROWTHS = 12
 _SEARCH_SLACK = 3.0  # Ranks may be this much rougher while shapes are compared.
 _HOPELESS = 20.0  # How far above the best a shape may score with few columns, and still get more.
+_NO_CEILING = np.array(np.inf)
 _DEEPEST_UNDER_SEPARATION = 4.0
 
 
@@ -84,17 +85,16 @@ class Estimator:
         self.design: Design
         self.latest: Tuner | None = None
         self.shapes: Mapping[Factor, Shape] = {}  # The latest fit's.
-        self.ceiling = np.array(np.inf)  # On the ranks of a trial.
         self.optimum: Array | None = None  # The last search's ρ.
 
     def run(self) -> Estimate:
         separated: tuple[str, ...] = ()
         while True:
-            self.latest, self.optimum, self.ceiling = None, None, np.array(np.inf)
+            self.latest = self.optimum = None
             try:
                 settings = self._outer_search()
                 self.optimum = None
-                design, tuner, squares = self._fit(settings, self.options.method)
+                design, tuner, squares = self._fit(settings, self.options.method, Growth(1.0, _NO_CEILING))
                 break
             except _Aliased as aliased:
                 self.remedies = replace(self.remedies, shrunk=self.remedies.shrunk | aliased.terms)
@@ -145,30 +145,28 @@ class Estimator:
 
     def _criterion(self, method: str) -> Criterion:
         """The criterion for one search. Poor Matérn shapes need the most columns, so they get fewer."""
-        lowest, ceiling = np.inf, np.array(np.inf)
+        lowest, ceiling = np.inf, _NO_CEILING
 
         def criterion(settings: Settings) -> float:
             nonlocal lowest, ceiling
-            self.ceiling = ceiling
-            value = self._trial(settings, method)
-            self.ceiling = np.array(np.inf)
+            value = self._trial(settings, method, ceiling)
             if value < lowest + _HOPELESS and (self.design.ranks >= ceiling).any():
-                value = self._trial(settings, method)
+                value = self._trial(settings, method, _NO_CEILING)
             if value < lowest and settings.shapes:
                 lowest, ceiling = value, 2 * self.design.ranks + 16
             return value
 
         return criterion
 
-    def _trial(self, settings: Settings, method: str) -> float:
-        _, tuner, _ = self._fit(settings, method, slack=_SEARCH_SLACK if settings.shapes else 1.0)
+    def _trial(self, settings: Settings, method: str, ceiling: Array) -> float:
+        _, tuner, _ = self._fit(settings, method, Growth(_SEARCH_SLACK if settings.shapes else 1.0, ceiling))
         if method != "reml":
             return tuner.score.value
         problem = tuner.problem
         saturated = problem.sample.total(lambda chunk: (problem.task.likelihood.saturated(chunk, 1.0),))[0]
         return tuner.score.value - 2 * saturated
 
-    def _fit(self, settings: Settings, method: str, slack: float = 1.0) -> tuple[Design, Tuner, float]:
+    def _fit(self, settings: Settings, method: str, growth: Growth) -> tuple[Design, Tuner, float]:
         """The fit at these settings, and its sum of squared Pearson residuals."""
         similar = self.latest is not None and settings.shapes == self.shapes
         space = self.design.space if similar else self.structure.space(settings.shapes, self.remedies)
@@ -177,7 +175,7 @@ class Estimator:
         ranks, fixed = first_ranks(space, task.count), np.full(len(parts), np.nan)
         if self.latest is not None and similar:
             # The last trial foretells the ranks. Keeping its own, if near, keeps the criterion smooth.
-            ranks = needed_ranks(Design(space, ranks), self.latest, slack)
+            ranks = needed_ranks(Design(space, ranks), self.latest, growth.slack)
             ranks = self.design.ranks if ranks.sum() > 0.8 * self.design.ranks.sum() else ranks
         if self.options.smoothing is not None:
             self._match_linear_parts(self.options.smoothing, space)
@@ -187,10 +185,10 @@ class Estimator:
         selected = np.array([self.options.select and product.grouping is None for product, _ in parts], bool)
         deepest = _DEEPEST_UNDER_SEPARATION if self.remedies.separate else np.inf
         rules = Rules(method, self.options.alpha, fixed, selected, deepest)
-        design, tuner = self._adapt(space, ranks, task, rules, slack)
+        design, tuner = self._adapt(space, ranks, task, rules, growth)
         residuals = examine_residuals(design, tuner)
         while residuals.missed and ((ranks := reaching(design, residuals.missed)) > design.ranks).any():
-            wider, rival = self._adapt(space, ranks, task, rules, slack, restart=ranks > design.ranks)
+            wider, rival = self._adapt(space, ranks, task, rules, growth, restart=ranks > design.ranks)
             if rival.score.value > tuner.score.value - 1:
                 break
             design, tuner, residuals = wider, rival, examine_residuals(wider, rival)
@@ -213,24 +211,26 @@ class Estimator:
         return replace(self.task, likelihood=likelihood)
 
     def _adapt(
-        self, space: Space, ranks: Array, task: Task, rules: Rules, slack: float, restart: Array | None = None
+        self,
+        space: Space,
+        ranks: Array,
+        task: Task,
+        rules: Rules,
+        growth: Growth,
+        restart: Array | None = None,
     ) -> tuple[Design, Tuner]:
         """Tune, and grow the ranks until the smoothing parameters need no more."""
         for growths in range(_MOST_GROWTHS + 1):
             design = Design(space, ranks)
             tuner = self._settled(design, task, rules, None if growths else restart)
-            ranks = self._wanted_ranks(design, tuner, slack, growths > 0)
+            ranks = growth.ranks(design, tuner, growths > 0)
             if (ranks == design.ranks).all() or growths == _MOST_GROWTHS:
-                tuner.finish(self.optimum if restart is None else None, rough=slack > 1)
+                tuner.finish(self.optimum if restart is None else None, rough=growth.slack > 1)
                 self.optimum = tuner.system.rho
-                ranks = self._wanted_ranks(design, tuner, slack, growths > 0)
+                ranks = growth.ranks(design, tuner, growths > 0)
                 if (ranks == design.ranks).all():
                     break
         return design, tuner
-
-    def _wanted_ranks(self, design: Design, tuner: Tuner, slack: float, grown: bool) -> Array:
-        ranks = np.minimum(needed_ranks(design, tuner, slack, grown), self.ceiling)
-        return np.maximum(ranks, design.ranks).astype(int)
 
     def _settled(self, design: Design, task: Task, rules: Rules, restart: Array | None) -> Tuner:
         self.design, previous = design, self.latest

@@ -75,6 +75,17 @@ def needed_ranks(design: Design, tuner: Tuner, slack: float = 1.0, grown: bool =
     return ranks if (ranks == design.ranks).all() else within_limits(design, ranks)
 
 
+class Growth(NamedTuple):
+    """How far ranks grow: to what is needed with this `slack`, but not past the `ceiling`."""
+
+    slack: float
+    ceiling: Array
+
+    def ranks(self, design: Design, tuner: Tuner, grown: bool) -> Array:
+        ranks = np.minimum(needed_ranks(design, tuner, self.slack, grown), self.ceiling)
+        return np.maximum(ranks, design.ranks).astype(int)
+
+
 def _noise_free(tuner: Tuner) -> bool:
     """Whether so little is left, beside the smooth parts, that more columns would chase rounding."""
     system = tuner.system

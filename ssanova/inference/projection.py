@@ -8,7 +8,7 @@ import numpy as np
 
 from ssanova.basis.dense import DenseRows
 from ssanova.basis.local import LocalRows
-from ssanova.basis.rows import COMPILED_FROM, row_builder
+from ssanova.basis.rows import row_builder
 from ssanova.formula.reader import weights_of
 from ssanova.inference.fitted import CONSTANT, Fitted
 from ssanova.inference.functional import Functional, Points
@@ -62,7 +62,7 @@ class _Reduced:
         self.prior = Prior(np.full(len(variance), -1), variance, np.zeros(0, bool))
 
     def builder(self, length: int, compiled: bool) -> DenseRows | LocalRows:
-        return row_builder(self.tensors, length, compiled and length >= COMPILED_FROM)
+        return row_builder(self.tensors, length, compiled)
 
     def random_rows(self, values: Any, length: int) -> Any:
         raise NotImplementedError("Random effects are held as an offset.")

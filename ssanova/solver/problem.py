@@ -16,6 +16,7 @@ from ssanova.solver.sample import Observations, Sample, Values
 from ssanova.solver.system import Equations, Prior
 from ssanova.support.arrays import Array
 
+COMPILED_FROM = 8_000  # A fit to fewer rows does not repay loading the compiled loops.
 _CACHED_ENTRIES = 40_000_000
 _NO_PASS: tuple[Any, Any] = (None, None)
 
@@ -121,7 +122,7 @@ class Problem:
             subspace = np.append(basis.prior.subspace, layout.subspace)
             self.prior = Prior(subspace, np.append(basis.prior.variance, layout.variance), basis.prior.random)
         self._plain = self.layout is None and task.likelihood.independent
-        self.builder = basis.builder(task.row_count, compiled=self._plain)
+        self.builder = basis.builder(task.row_count, compiled=self._plain and task.row_count >= COMPILED_FROM)
         # Every chunk returns a row for each random coefficient, so there must not be many chunks.
         self.sample = task.sample.split(max(self.builder.chunk_size, len(self.prior.variance) // 2))
         self._cached = task.sample.resident and task.row_count * self.builder.width <= _CACHED_ENTRIES

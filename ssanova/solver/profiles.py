@@ -25,10 +25,10 @@ class Profile:
     def __init__(self, system: System, subspace: int, lowest: float, highest: float) -> None:
         self.system, self.subspace = system, subspace
         self.columns = np.flatnonzero(system.prior.subspace == subspace)
-        self.span = inside = slice(self.columns[0], self.columns[-1] + 1)
-        shrinkage, self.vectors, _ = dsyevd(system.inverse[inside, inside])
+        self.span = slice(self.columns[0], self.columns[-1] + 1)
+        shrinkage, self.vectors, _ = dsyevd(system.inverse[self.span, self.span])
         self.shrinkage = np.clip(shrinkage, 0, 1 - _RESOLUTION)
-        self.effects = system.solution[inside] @ self.vectors
+        self.effects = system.solution[self.span] @ self.vectors
         rho = system.rho[subspace]
         below, above = (max(0, int(distance / STEP)) for distance in (rho - lowest, highest - rho))
         self.here = below

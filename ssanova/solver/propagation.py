@@ -31,6 +31,8 @@ _MOST_SWEEPS, _DAMPING, _TOLERANCE = 60, 0.85, 2e-3
 class _Sites(Likelihood):
     """For each chunk: τ, ν, and the constant that makes the sites integrate as the likelihood does."""
 
+    independent = False
+
     def __init__(self, family: Family) -> None:
         self.family = family
         self.sites: dict[int, tuple[Array, Array, float]] = {}

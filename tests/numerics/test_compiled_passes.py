@@ -9,6 +9,7 @@ from ssanova.basis import design
 from ssanova.basis.dense import CompiledRows, DenseRows
 from ssanova.basis.local import LocalRows
 from ssanova.inference import functional
+from ssanova.solver import problem
 from ssanova.solver.problem import Problem
 from tests.numerics.cases import CROSSED, DAILY, Case
 
@@ -59,7 +60,7 @@ def test_products_that_outlive_a_growth_of_the_ranks_are_right(weights, monkeypa
 
 
 def test_a_large_fit_answers_every_call_as_the_dense_one_does(monkeypatch):
-    data = simulated(n=design.COMPILED_FROM)
+    data = simulated(n=problem.COMPILED_FROM)
 
     def answers(fit):
         curves = fit.plot_prediction("x", by="g", col="grade").axes[0].lines
@@ -71,6 +72,6 @@ def test_a_large_fit_answers_every_call_as_the_dense_one_does(monkeypatch):
     compiled = ssa.fit(formula, data)
     assert compiled._fitted.estimate.tuner.problem.builder.compiled
     found = answers(compiled)
-    monkeypatch.setattr(design, "COMPILED_FROM", np.inf)
+    monkeypatch.setattr(problem, "COMPILED_FROM", np.inf)
     for actual, expected in zip(found, answers(ssa.fit(formula, data)), strict=True):
         np.testing.assert_allclose(actual, expected, rtol=1e-6, atol=1e-6)
