@@ -135,7 +135,7 @@ class Problem:
             return self.equations(None)
         other, likelihood = earlier.problem, self.task.likelihood
         sums, products = other._last if other.task.likelihood is likelihood else _NO_PASS
-        same_rows = self.builder.builds_like(other.builder)
+        same_rows = self._has_rows_of(other)
         if same_rows:
             self.sample, self._rows = other.sample, other._rows
         other.release()
@@ -152,6 +152,11 @@ class Problem:
         equations = partial.equations(None)
         self._last = None, equations.dense[:-1, :-1]
         return equations
+
+    def _has_rows_of(self, other: "Problem") -> bool:
+        """A builder knows only the dense columns, and the random ones may differ where those do not."""
+        same_random = other.basis is self.basis or self.layout is None
+        return same_random and self.builder.builds_like(other.builder)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_rows": {}, "_last": _NO_PASS, "on_pass": None}
@@ -192,7 +197,7 @@ class Problem:
     ) -> Equations:
         """The likelihood's quadratic expansion about a predictor, which may be another problem's."""
         task, builder = self.task, self.builder
-        same_rows = about is not None and builder.builds_like(about.problem.builder)
+        same_rows = about is not None and self._has_rows_of(about.problem)
 
         def sums(chunk: Observations) -> tuple[Any, ...]:
             rows, base = self.rows(chunk), chunk.offset + task.shift

@@ -134,3 +134,14 @@ def test_variance_interval_is_the_profile_likelihood_interval(term):
     row = fit.variance_components().iloc[0]
     for end in row[["lower", "upper"]]:
         assert np.sqrt(profile(end) - profile(row["variance"])) == pytest.approx(1.96, abs=0.1)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_random_curves_whose_rank_grows_while_the_dense_ranks_stay(seed):
+    rng = np.random.default_rng(seed)
+    subject, x, orders = np.repeat(np.arange(10), 30), rng.uniform(size=300), np.arange(1, 13)
+    curves = (rng.normal(size=(10, 12)) / orders**1.5)[subject] * np.cos(np.pi * np.outer(x, orders))
+    data = pd.DataFrame({"x": x, "subject": subject, "y": rng.normal(curves.sum(axis=1), 0.1)})
+    fit = ssa.fit("y ~ s(x)*re(subject)", data)
+    assert fit.smoothing()["rank"].iloc[-1] > 8
+    assert_exact(fit, Oracle(fit.terms, data), data)
