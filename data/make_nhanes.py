@@ -55,7 +55,8 @@ def main() -> None:
     for name, levels in LEVELS.items():
         adults[name] = adults[name].map(levels.__getitem__, na_action="ignore")  # An unknown level raises.
     adults = adults.round(2)  # The SAS transport files' zero was read as 5.4e-79.
-    adults.to_csv(Path(__file__).with_name("nhanes.csv"), index=False, float_format="%g", lineterminator="\n")
+    target = Path(__file__).parents[1] / "ssanova" / "datasets" / "nhanes.csv"
+    adults.to_csv(target, index=False, float_format="%g", lineterminator="\n")
 
 
 if __name__ == "__main__":
