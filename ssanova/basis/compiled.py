@@ -4,8 +4,6 @@ A row is never stored whole. `first` (rows, marginals) and `local` (rows, margin
 local functions, and a row is expanded from them into runs of four adjacent columns. For each run, `runs`
 holds its tensor's first column, its last factor, and then (marginal, position, stride) for each other factor.
 `places` and `slots` locate the products of two runs in a packed matrix, as `Packing` describes.
-
-numba's cache watches only this file: touch it after changing `fours` or `cubic_b_splines`.
 """
 
 import numpy as np
@@ -14,11 +12,12 @@ from numba import njit
 from ssanova.basis.fours import Four, add_product, lanes, load, store
 from ssanova.basis.splines import cubic_b_splines
 from ssanova.support.arrays import Array
+from ssanova.support.compilation import compiler
 
 Lanes = tuple[float, float, float, float]
 
 _BLOCK = 256
-_compiled = njit(cache=True, nogil=True, fastmath=True)
+_compiled = compiler(fastmath=True)
 _inlined = njit(inline="always", fastmath=True)
 _cubic_b_splines = _inlined(cubic_b_splines)
 

@@ -95,7 +95,7 @@ class Intervals:
 
     def __init__(self, edges: Array) -> None:
         self.inner = edges[1:-1]
-        self.upper = np.append(self.inner, np.inf)
+        self.upper = np.append(self.inner, 2.0)  # Finite, as the compiled loops assume of every number.
         self.slots = 2 ** int(np.log2(16 * len(edges)))
         counts = np.bincount((self.inner * self.slots).astype(np.intp), minlength=self.slots + 1)
         self.first = np.cumsum(counts) - counts

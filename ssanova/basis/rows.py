@@ -6,13 +6,15 @@ from ssanova.basis.dense import CompiledRows, DenseRows
 from ssanova.basis.local import LocalRows
 from ssanova.basis.packing import RUN
 from ssanova.basis.tensor import Tensor
+from ssanova.support.compilation import can_compile
 
 _MOST_LOCAL_FUNCTIONS = 20_000
 
 
 def row_builder(tensors: Sequence[Tensor], length: int, compiled: bool) -> DenseRows | LocalRows:
     """The cheapest way to build `length` rows. If they may be `compiled`, they may not be an array."""
-    if not compiled or any(marginal.width > RUN for tensor in tensors for marginal in tensor.marginals):
+    too_wide = any(marginal.width > RUN for tensor in tensors for marginal in tensor.marginals)
+    if not compiled or too_wide or not can_compile():
         return DenseRows(tensors)
     dense = CompiledRows(tensors)
     if sum(tensor.local_size for tensor in tensors) > _MOST_LOCAL_FUNCTIONS:

@@ -1,12 +1,12 @@
 """The inner loops, for large inputs. Coordinates have a row for each dimension."""
 
 import numpy as np
-from numba import njit
 
 from ssanova.support.arrays import Array
+from ssanova.support.compilation import compiler
 
 # Sums may be reordered, which lets them use vector instructions.
-_vectorised = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+_vectorised = compiler(fastmath=True, error_model="numpy")
 
 
 @_vectorised
@@ -109,7 +109,7 @@ def related_sums(points: Array, orders: Array, first: Array, second: Array, weig
     return sums
 
 
-@njit(cache=True, nogil=True)
+@compiler()
 def distances_to_earlier(values: Array, ranks: Array) -> Array:
     """Σ_{i<j} |values_j − values_i| for each j, by a Fenwick tree of counts and sums over the ranks."""
     size = len(values)

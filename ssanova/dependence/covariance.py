@@ -14,6 +14,7 @@ from ssanova.dependence.rough import rough_covariances
 from ssanova.dependence.spaces import FEW_ROWS, Dense, Matrix, Pedigree, Points, Space, is_scalar
 from ssanova.dependence.sums import inverse, pedigree_sums, small_sums, sorted_sums, tiled_sums
 from ssanova.support.arrays import Array
+from ssanova.support.compilation import can_compile
 from ssanova.support.errors import SSANOVAError
 from ssanova.support.threads import single_threaded_blas
 
@@ -38,13 +39,13 @@ class Pair:
         # Moving x by the inverse order gives the same T as moving y, so the cheaper side may move.
         self._swapped = _cost_of_moving(x) < _cost_of_moving(y)
         self._fixed, self._moving = (y, x) if self._swapped else (x, y)
-        self._compiled = self._compiling_pays(permutations)
+        self._large = self._is_large(permutations)
         self._bound = x.norm * y.norm
         self._scale = _centred_norm(x) * _centred_norm(y)
         with progress("Distance covariance", x.size, "row") as advance:
             # The path depends on the rows alone, so that a test reports the very number that `dcor` does.
             unmoved = np.arange(x.size)[None]
-            self._observed = self._exact(unmoved, self._compiling_pays(1), advance)[0]
+            self._observed = self._exact(unmoved, self._is_large(1), advance)[0]
         self.statistic = float(self.correlations(np.array(self._observed)))
 
     def correlations(self, covariances: Array) -> Array:
@@ -64,13 +65,14 @@ class Pair:
         if self._swapped:
             orders = np.stack([inverse(order) for order in orders])
         if isinstance(fixed, Dense) and isinstance(moving, Dense):
-            if not self._compiled:
+            if not self._large:
                 return self._centred(small_sums(fixed, moving, orders, advance), orders)
-            if not (is_scalar(fixed) and is_scalar(moving)):
+            if can_compile() and not (is_scalar(fixed) and is_scalar(moving)):
                 return self._in_float32(fixed, moving, orders, advance)
-        return self._exact(orders, self._compiled, advance)
+        return self._exact(orders, self._large, advance)
 
-    def _compiling_pays(self, permutations: int) -> bool:
+    def _is_large(self, permutations: int) -> bool:
+        """Whether the work repays loading compiled code."""
         fixed = self._fixed
         if isinstance(fixed, Pedigree):
             return len(fixed.related) * permutations > FEW_RELATED_PAIRS
@@ -85,11 +87,11 @@ class Pair:
             covariances[doubtful] = self._exact(orders[doubtful], True, part_of(advance, 0))
         return covariances
 
-    def _exact(self, orders: Array, compiled: bool, advance: Advance) -> Array:
+    def _exact(self, orders: Array, large: bool, advance: Advance) -> Array:
         fixed, moving = self._fixed, self._moving
         if isinstance(fixed, Pedigree):
-            sums = pedigree_sums(fixed, moving, orders, compiled, advance)
-        elif compiled and is_scalar(fixed) and is_scalar(moving):
+            sums = pedigree_sums(fixed, moving, orders, large and can_compile(), advance)
+        elif large and is_scalar(fixed) and is_scalar(moving):
             sums = sorted_sums(fixed, moving, orders, advance)
         else:
             assert isinstance(fixed, Dense) and isinstance(moving, Dense)

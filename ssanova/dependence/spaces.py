@@ -18,6 +18,7 @@ from ssanova.dependence.progress import progress
 from ssanova.dependence.tiles import TILE_SHAPE, Tile, sum_over_tiles
 from ssanova.pedigree import Kinship
 from ssanova.support.arrays import Array
+from ssanova.support.compilation import can_compile
 
 # Up to here one pass over all pairs takes less time than loading compiled code.
 FEW_ROWS = 2000
@@ -100,7 +101,7 @@ class Points(Dense):
 
     def tile(self, rows: Array | slice, columns: Array | slice) -> Array:
         first, second = self.coordinates[:, rows], self.coordinates[:, columns]
-        if self.size > FEW_ROWS:
+        if self.size > FEW_ROWS and can_compile():
             from ssanova.dependence.compiled import distance_tile
 
             return distance_tile(np.ascontiguousarray(first), np.ascontiguousarray(second))

@@ -11,6 +11,7 @@ from ssanova.dependence.progress import Advance
 from ssanova.dependence.spaces import Dense, Pedigree, Points, Space, is_scalar
 from ssanova.dependence.tiles import Tile, sum_over_tiles
 from ssanova.support.arrays import Array, chunks
+from ssanova.support.compilation import can_compile
 from ssanova.support.threads import parallel_map
 
 _PIECE_ENTRIES = 2**18
@@ -49,7 +50,10 @@ def sorted_sums(fixed: Points, moving: Points, orders: Array, advance: Advance) 
 
     With x ascending, Σ_{i<j} (x_j − x_i)·b_ij = Σ_j x_j·(2·Σ_{i<j} b_ij − Σ_i b_ij).
     """
-    from ssanova.dependence.compiled import distances_to_earlier
+    if can_compile():
+        from ssanova.dependence.compiled import distances_to_earlier
+    else:
+        distances_to_earlier = _distances_to_earlier
 
     ascending = fixed.coordinates[0][fixed.ascending]
     ranks, row_sums = inverse(moving.ascending), moving.size * moving.means
@@ -60,6 +64,24 @@ def sorted_sums(fixed: Points, moving: Points, orders: Array, advance: Advance) 
         return 2 * np.sum(ascending * (2 * earlier - row_sums[rows]))
 
     return _by_piece(lambda some: np.array([one_sum(order) for order in some]), orders, fixed.size, advance)
+
+
+def _distances_to_earlier(values: Array, ranks: Array) -> Array:
+    """Σ_{i<j} |values_j − values_i| for each j, in numpy alone.
+
+    Each pair is counted at the highest bit in which its ranks differ.
+    """
+    terms = np.column_stack([np.ones(len(values)), values])
+    below = np.zeros_like(terms)  # The count and the sum of the earlier, smaller values.
+    for bit in range(len(values).bit_length()):
+        order = np.argsort(ranks >> (bit + 1), kind="stable")
+        upper = (ranks[order, None] >> bit) & 1
+        lower_terms = terms[order] * (1 - upper)
+        running = np.cumsum(lower_terms, axis=0) - lower_terms
+        # The ranks are 0, 1, ..., so those that share their higher bits start at a round position.
+        starts = ranks[order] >> (bit + 1) << (bit + 1)
+        below[order] += upper * (running - running[starts])
+    return (2 * below[:, 0] - np.arange(len(values))) * values + np.cumsum(values) - values - 2 * below[:, 1]
 
 
 def pedigree_sums(fixed: Pedigree, moving: Space, orders: Array, compiled: bool, advance: Advance) -> Array:

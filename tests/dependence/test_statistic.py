@@ -37,10 +37,13 @@ def block(kind, seed):
     }[kind]
 
 
-@pytest.fixture(params=["numpy", "compiled"])
+@pytest.fixture(params=["small", "compiled", "numba off"])
 def path(request, monkeypatch):
     """Small inputs take the paths of large ones, in several uneven tiles and batches."""
-    if request.param == "compiled":
+    if request.param == "numba off":
+        monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
+        monkeypatch.setitem(sys.modules, "ssanova.dependence.compiled", None)
+    if request.param != "small":
         for module, name, value in [
             (spaces, "FEW_ROWS", 0),
             (covariance, "FEW_ROWS", 0),
