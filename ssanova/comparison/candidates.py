@@ -1,6 +1,5 @@
 """The models under comparison: the rows that they share, and their fits to a fold."""
 
-import warnings
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -18,7 +17,7 @@ from ssanova.inference.locations import Locations
 from ssanova.inference.prediction import Prediction
 from ssanova.model import SSANOVA
 from ssanova.support.arrays import Array
-from ssanova.support.errors import SSANOVAError, SSANOVAWarning, warn
+from ssanova.support.errors import SSANOVAError, collected_warnings, warn
 
 
 class Candidate:
@@ -88,10 +87,9 @@ class Candidate:
 
     @contextmanager
     def _kept_warnings(self) -> Iterator[None]:
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", SSANOVAWarning)
+        with collected_warnings() as caught:
             yield
-        self._warnings += [str(warning.message) for warning in caught]
+        self._warnings += caught
         self._warned_fits += bool(caught)
 
     def report_warnings(self, fits: int) -> None:

@@ -6,7 +6,8 @@ import functools
 import os
 import sys
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextvars import ContextVar
 from itertools import islice
 from pathlib import Path
 from types import FrameType
@@ -15,6 +16,7 @@ import numpy as np
 
 # Decorators and cached properties put the standard library between our own frames.
 _OURS = (f"{Path(__file__).parents[1]}{os.sep}", contextlib.__file__, functools.__file__)
+_collector: ContextVar[list[str] | None] = ContextVar("collector", default=None)
 
 
 class SSANOVAError(ValueError):
@@ -34,8 +36,22 @@ def users_frame() -> tuple[FrameType, int]:
 
 
 def warn(message: str) -> None:
-    """Warn at the user's own line, however deep the call."""
-    warnings.warn(message, SSANOVAWarning, stacklevel=users_frame()[1] + 1)
+    """Warn at the user's own line, however deep the call, unless the warning is being collected."""
+    if (messages := _collector.get()) is not None:
+        messages.append(message)
+    else:
+        warnings.warn(message, SSANOVAWarning, stacklevel=users_frame()[1] + 1)
+
+
+@contextlib.contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """Keep what `warn` would show. Unlike `warnings.catch_warnings`, this leaves other threads alone."""
+    messages: list[str] = []
+    token = _collector.set(messages)
+    try:
+        yield messages
+    finally:
+        _collector.reset(token)
 
 
 def listing(values: Collection[object], most: int = 8) -> str:

@@ -1,6 +1,7 @@
 """What is permuted, the table of all pairs, and how results display."""
 
 import pickle
+import sys
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -116,6 +117,8 @@ def test_a_stand_in_gives_the_pvalue_but_not_the_statistic():
 
 def test_long_runs_show_progress(monkeypatch, capsys):
     monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
+    monkeypatch.delenv("TQDM_DISABLE", raising=False)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     dcor_table(BLOCKS, 99)
     assert "/297" in capsys.readouterr().err
 
