@@ -1,5 +1,6 @@
 """What all benchmarks share: running an R script, timing a call and printing a table."""
 
+import hashlib
 import json
 import subprocess
 import tempfile
@@ -41,6 +42,13 @@ def run_r(script_path: str | Path, frames: dict[str, pd.DataFrame], **arguments:
         if finished.returncode:
             raise RuntimeError(f"{script_path} failed:\n{finished.stderr}")
         return json.loads((folder / "result.json").read_text())
+
+
+def cache_path(benchmark: str, inputs: str) -> Path:
+    """Where a peer's results on these inputs are kept, in the temporary directory."""
+    folder = Path(tempfile.gettempdir()) / f"ssanova-{benchmark}"
+    folder.mkdir(exist_ok=True)
+    return folder / f"{hashlib.sha256(inputs.encode()).hexdigest()}.json"
 
 
 def best_time(function: Callable[[], object], repeats: int = 3) -> float:

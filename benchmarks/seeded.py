@@ -17,6 +17,7 @@ from tqdm import tqdm
 
 import ssanova as ssa
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
@@ -35,11 +36,11 @@ def heading(cases: int) -> str:
     return f"{cases:,} cases, with ssanova {ssa.__version__} from {Path(ssa.__file__).parent}"
 
 
-def over_seeds(function: Callable[[int], Result], seeds: Sequence[int], jobs: int) -> list[Result]:
+def in_processes(function: Callable[[Item], Result], items: Sequence[Item], jobs: int) -> list[Result]:
     if jobs == 1:
-        return list(tqdm(map(function, seeds), total=len(seeds), disable=None))
+        return list(tqdm(map(function, items), total=len(items), disable=None))
     with ProcessPoolExecutor(jobs, get_context("spawn")) as pool:
-        return list(tqdm(pool.map(function, seeds, chunksize=4), total=len(seeds), disable=None))
+        return list(tqdm(pool.map(function, items), total=len(items), disable=None))
 
 
 class OutOfTime(BaseException):
@@ -57,6 +58,10 @@ class Watch:
     @property
     def error_text(self) -> str:
         return "" if self.error is None else f"{type(self.error).__name__}: {self.error}"
+
+    @property
+    def warning_text(self) -> str:
+        return "; ".join(dict.fromkeys(str(warning.message) for warning in self.warned))
 
     @property
     def traceback(self) -> str:

@@ -1,8 +1,6 @@
 """Seeded replicates, the peers' cached results on them, and comparisons of power."""
 
-import hashlib
 import json
-import tempfile
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -11,11 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchmarks.peers import run_r
+from benchmarks.peers import cache_path, run_r
 from ssanova.support.arrays import Array
 
 LEVEL = 0.05
-_CACHE = Path(tempfile.gettempdir()) / "ssanova-calibration"
 
 
 def generators(label: object, count: int) -> Iterator[np.random.Generator]:
@@ -28,9 +25,8 @@ def peer_results(script: str, replicates: Iterable[pd.DataFrame], **arguments: A
     path = Path(__file__).with_name(script)
     stacked = pd.concat(dict(enumerate(replicates)), names=["replicate"]).reset_index(level=0)
     inputs = path.read_text() + stacked.to_csv(float_format="%.8g") + json.dumps(arguments)
-    stored = _CACHE / f"{hashlib.sha256(inputs.encode()).hexdigest()}.json"
+    stored = cache_path("calibration", inputs)
     if not stored.exists():
-        _CACHE.mkdir(exist_ok=True)
         stored.write_text(json.dumps(run_r(path, {"data": stacked}, **arguments)))
     return pd.DataFrame(json.loads(stored.read_text()))
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from benchmarks.seeded import heading, over_seeds, seeded_parser
+from benchmarks.seeded import heading, in_processes, seeded_parser
 from benchmarks.sweep.generator import NAMES, UNRELEASED, draw_case
 from benchmarks.sweep.judge import judge
 from benchmarks.sweep.report import report
@@ -63,7 +63,7 @@ def main() -> None:
         _show(arguments.seed, arguments.limit)
         return
     seeds = range(arguments.first, arguments.first + arguments.count)
-    results = list(filter(None, over_seeds(partial(_run, arguments), seeds, arguments.jobs)))
+    results = list(filter(None, in_processes(partial(_run, arguments), seeds, arguments.jobs)))
     if not results:
         raise SystemExit("Every case was skipped.")
     table = with_time_verdicts(pd.DataFrame(record for record, _, _ in results))

@@ -75,17 +75,16 @@ def _described(case: Case) -> dict[str, Any]:
 def _outcome(case: Case, watch: Watch, fit: ssa.SSANOVAResults | None) -> dict[str, Any]:
     converged = fit is not None and bool(fit.converged)
     refused, late = isinstance(watch.error, ssa.SSANOVAError), isinstance(watch.error, OutOfTime)
-    texts = "; ".join(dict.fromkeys(str(warning.message) for warning in watch.warned))
     return {
         "raw exception": watch.error is not None and not refused and not late,
         "refused": refused,
         "false refusal": refused and not is_unfittable(case),
         "out of time": late,
         "unconverged": fit is not None and not converged,
-        "silently unconverged": fit is not None and not converged and "converge" not in texts,
+        "silently unconverged": fit is not None and not converged and "converge" not in watch.warning_text,
         "false warning": not all(is_justified(warning, case, converged) for warning in watch.warned),
         "error": watch.error_text,
-        "warnings": texts,
+        "warnings": watch.warning_text,
         "seconds": watch.seconds,
     }
 
