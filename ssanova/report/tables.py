@@ -9,7 +9,8 @@ from collections.abc import Iterable, Sequence
 from statsmodels.iolib.summary import Summary
 from statsmodels.iolib.table import SimpleTable
 
-from ssanova.report.text import for_latex, for_spreadsheet, one_line
+from ssanova.report.latex import for_latex
+from ssanova.report.text import for_spreadsheet, one_line
 
 WIDTH = 78
 # MathJax would read dollar signs as mathematics.

@@ -1,4 +1,4 @@
-"""Numbers as text, and text that stays text in LaTeX and in a spreadsheet."""
+"""Numbers as text, and text that stays text in a terminal and in a spreadsheet."""
 
 import re
 from typing import Any
@@ -6,12 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-_LATEX = str.maketrans(
-    {character: "\\" + character for character in "#$%&_{}"}
-    | {"[": "{[}", "]": "{]}", "*": "{*}", "`": r"\`{}", '"': r"\texttt{\char34}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
-)
 _NUMBER = re.compile(r"-?(\d+\.?\d*(e[-+]\d+)?|inf)")
 _SMALLEST_PVALUE = 1e-16
 
@@ -49,10 +43,6 @@ def value_text(value: Any) -> str:
 def one_line(text: object) -> str:
     """Text with its control characters spelt out, so that it cannot break a row or drive a terminal."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], str(text))
-
-
-def for_latex(text: str) -> str:
-    return text.translate(_LATEX)
 
 
 def for_spreadsheet(text: str) -> str:

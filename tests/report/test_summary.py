@@ -9,7 +9,8 @@ import pytest
 from statsmodels.iolib.summary import Summary
 
 import ssanova as ssa
-from ssanova.report.text import for_latex, for_spreadsheet, number
+from ssanova.report.latex import for_latex
+from ssanova.report.text import for_spreadsheet, number
 from tests.report.gallery import fitted, table
 
 AWKWARD = ["=1+2", "<b>x</b> & y", r"50% ~ a^b {c} $d$ \e_f", 'two\nlines, "quoted"']
