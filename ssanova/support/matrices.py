@@ -17,6 +17,8 @@ Square: TypeAlias = Array | scipy.sparse.csr_array
 # How far rounding may have moved an entry, relative to the largest: four decimals on entries up to 0.5.
 ROUNDING = 1e-4
 _CHUNK_ENTRIES = 4_000_000
+# A block beyond one chunk stays sparse if less than this share of it is filled.
+_THIN = 0.1
 
 
 def labelled_square(matrix: Any, what: str) -> tuple[Square, pd.Index | None]:
@@ -73,20 +75,18 @@ def check_positive_semidefinite(values: Square, what: str) -> None:
     largest = np.abs(entries).max(initial=0)
     if largest == 0:
         return
-    for blocks in _dense_blocks(values):
-        size = blocks.shape[-1]
+    for blocks in _diagonal_blocks(values):
         # Independent rounding errors of at most e move an eigenvalue by about 1.2·e·√size.
-        allowed = 3 * ROUNDING * largest * np.sqrt(size)
-        shifted = blocks.copy()
-        shifted[:, np.arange(size), np.arange(size)] += allowed
-        try:
-            np.linalg.cholesky(shifted)
-        except np.linalg.LinAlgError:
-            lowest = np.linalg.eigvalsh(blocks).min()
+        allowed = 3 * ROUNDING * largest * np.sqrt(blocks.shape[-1])
+        if isinstance(blocks, np.ndarray):
+            lowest = 0 if _has_cholesky_factor(blocks, allowed) else np.linalg.eigvalsh(blocks).min()
+        else:
+            lowest = largest * _lowest_eigenvalue(blocks / largest)
+        if lowest < -allowed:
             raise SSANOVAError(
                 f"Expected {what} to be positive semi-definite, but it has the eigenvalue {lowest:.3g}. "
                 "Check that it holds similarities, not distances, or set its negative eigenvalues to zero."
-            ) from None
+            )
 
 
 def connected_blocks(matrix: scipy.sparse.csr_array) -> Array:
@@ -96,8 +96,30 @@ def connected_blocks(matrix: scipy.sparse.csr_array) -> Array:
     return connected_components(matrix, directed=False)[1].astype(np.intp)
 
 
-def _dense_blocks(values: Square) -> Iterator[Array]:
-    """The diagonal blocks, in (count, size, size) stacks."""
+def _has_cholesky_factor(blocks: Array, shift: float) -> bool:
+    """Whether the blocks are positive definite once `shift` is added to their diagonals."""
+    shifted, diagonal = blocks.copy(), np.arange(blocks.shape[-1])
+    shifted[:, diagonal, diagonal] += shift
+    try:
+        np.linalg.cholesky(shifted)
+    except np.linalg.LinAlgError:
+        return False
+    return True
+
+
+def _lowest_eigenvalue(matrix: scipy.sparse.csr_array) -> float:
+    """By Lanczos's iteration, for entries of at most 1. A pedigree's sparse factors would fill in."""
+    from scipy.sparse.linalg import eigsh
+
+    size = matrix.shape[0]
+    start = np.random.default_rng(0).standard_normal(size)
+    # The tolerance is relative, so an eigenvalue near zero is moved away from it.
+    shifted = matrix + scipy.sparse.eye_array(size)
+    return eigsh(shifted, 1, which="SA", v0=start, ncv=60, tol=ROUNDING)[0][0] - 1
+
+
+def _diagonal_blocks(values: Square) -> Iterator[Square]:
+    """Dense (count, size, size) stacks of blocks, but each large, thinly filled block as a sparse matrix."""
     if isinstance(values, np.ndarray):
         yield values[None]
         return
@@ -106,6 +128,9 @@ def _dense_blocks(values: Square) -> Iterator[Array]:
         for part in chunks(len(members), max(1, _CHUNK_ENTRIES // size**2)):
             rows = members[part].ravel()
             entries = values[rows][:, rows].tocoo()
+            if size**2 > max(_CHUNK_ENTRIES, entries.nnz / _THIN):
+                yield entries.tocsr()
+                continue
             blocks = np.zeros((len(rows), size))
             blocks[entries.row, entries.col % size] = entries.data
             yield blocks.reshape(-1, size, size)

@@ -1,5 +1,6 @@
 import json
 import pickle
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.sparse import diags_array
 
+from ssanova import fit
 from ssanova.pedigree import Kinship
 from ssanova.support.errors import SSANOVAError
 
@@ -172,3 +174,19 @@ def test_subset_distances_and_display():
     assert kinship.ids.tolist() == [7, 4, 9]
     np.testing.assert_array_equal(kinship.distances(), [[0, 0.25, 1], [0.25, 0, 1], [1, 1, 0]])
     assert repr(kinship) == "Kinship(people=3, families=2, largest family=2, related pairs=1)"
+
+
+@pytest.mark.parametrize("shape", ["chain", "half-siblings"])
+def test_a_family_too_large_to_fit_is_refused_without_a_square_array(shape):
+    rng, size = np.random.default_rng(0), 12_000
+    matrix = diags_array([0.25, 0.5, 0.25], offsets=[-1, 0, 1], shape=(size, size))
+    if shape == "half-siblings":
+        parents = rng.integers(1_000, size=(size, 2)) + np.array([20_000, 30_000])
+        matrix = build(np.c_[1 + np.arange(size), parents].tolist()).matrix[:size, :size]
+    tracemalloc.start()
+    try:
+        with pytest.raises(SSANOVAError, match=r"12,000 .*the limit is 6,000"):
+            fit("y ~ ped(matrix)", {"y": rng.normal(size=size)}, context={"matrix": matrix})
+        assert tracemalloc.get_traced_memory()[1] < size**2
+    finally:
+        tracemalloc.stop()

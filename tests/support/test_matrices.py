@@ -1,10 +1,11 @@
 import io
+import re
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from scipy.sparse import block_diag, coo_matrix, csr_array
+from scipy.sparse import block_diag, coo_matrix, csr_array, diags_array
 
 from ssanova.support.errors import SSANOVAError
 from ssanova.support.matrices import check_positive_semidefinite, check_symmetric, labelled_square
@@ -76,3 +77,14 @@ def test_one_bad_block_among_many_is_found():
     order = np.random.default_rng(0).permutation(42)
     with pytest.raises(SSANOVAError, match="eigenvalue -1"):
         check_positive_semidefinite(matrix[order][:, order], "K")
+
+
+@pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
+def test_a_large_sparse_block_may_be_singular_but_not_indefinite(unit):
+    chain = diags_array([0.5, 1, 0.5], offsets=[-1, 0, 1], shape=(3_000, 3_000)).tolil()
+    chain[0, 0] = chain[-1, -1] = 0.5
+    check_positive_semidefinite(unit * csr_array(chain), "K")
+    chain[70, 71] = chain[71, 70] = 0.7
+    lowest = unit * np.linalg.eigvalsh(chain[:150, :150].toarray())[0]
+    with pytest.raises(SSANOVAError, match=re.escape(f"eigenvalue {lowest:.3g}")):
+        check_positive_semidefinite(unit * csr_array(chain), "K")
