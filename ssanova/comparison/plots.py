@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from ssanova.support.figures import GREY, PALETTE, colour, literal
+from ssanova.support.figures import GREY, PALETTE, colour, ink, literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -50,7 +50,7 @@ def draw_scores(ax: Axes, table: pd.DataFrame, has_pedigree: Sequence[bool]) -> 
     kinds = [(~familial, _WITHOUT_PEDIGREE, "Without pedigree"), (familial, _WITH_PEDIGREE, "With pedigree")]
     for chosen, shade, label in kinds:
         ax.barh(places[chosen], values[chosen] - base, 0.7, base, color=shade, label=label)
-    ax.errorbar(values, places, xerr=errors, fmt="none", ecolor="black", elinewidth=1, capsize=2.5)
+    ax.errorbar(values, places, xerr=errors, fmt="none", ecolor=ink(), elinewidth=1, capsize=2.5)
     ends = np.maximum(values + errors, base)
     for place, value, end in zip(places, values, ends, strict=True):
         text = format(value, style)

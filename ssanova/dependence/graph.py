@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ssanova.support.arrays import Array
-from ssanova.support.figures import GREY, colour, literal, panels
+from ssanova.support.figures import GREY, colour, ink, literal, panels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -45,10 +45,10 @@ def draw_graph(table: pd.DataFrame, ax: Axes | None) -> Figure:
     if labelled:
         for spot, row in zip(_label_spots(ends), table.itertuples(), strict=True):
             text = f"{row.dcor:.3f} ({row.pvalue:.2g})\nnull {row.null_mean:.3f}"
-            box = {"boxstyle": "round,pad=0.25", "facecolor": "white", "edgecolor": "none"}
+            box = {"boxstyle": "round,pad=0.25", "facecolor": ink(0), "edgecolor": "none"}
             panel.text(spot[0], spot[1], text, ha="center", va="center", fontsize=9, bbox=box, zorder=3)
     for name, (across, up) in zip(names, places, strict=True):
-        box = {"boxstyle": "round,pad=0.55", "facecolor": "#F2F2F2", "edgecolor": GREY}
+        box = {"boxstyle": "round,pad=0.55", "facecolor": ink(0.05), "edgecolor": GREY}
         text = literal(textwrap.fill(str(name), _NAME_WIDTH))
         panel.text(across, up, text, ha="center", va="center", fontsize=11, weight="bold", bbox=box, zorder=4)
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ssanova.support.arrays import Array
 from ssanova.support.errors import SSANOVAError
-from ssanova.support.figures import GREY, PALETTE, colour, literal, panels
+from ssanova.support.figures import GREY, PALETTE, colour, colour_ramp, literal, panels
 from ssanova.support.ids import locate_ids
 
 if TYPE_CHECKING:
@@ -82,9 +82,8 @@ def _scatter(panel: Any, columns: Array, groups: pd.Series | None) -> None:
     handles = []
     if pd.api.types.is_numeric_dtype(groups) and len(levels) > len(PALETTE):
         shades = groups.to_numpy(float, na_value=np.nan)[codes >= 0]
-        panel.figure.colorbar(
-            panel.scatter(*columns[:, codes >= 0], c=shades, **style), ax=panel, label=title
-        )
+        dots = panel.scatter(*columns[:, codes >= 0], c=shades, cmap=colour_ramp(), **style)
+        panel.figure.colorbar(dots, ax=panel, label=title)
     elif len(levels) > (most := len(PALETTE) * len(_MARKERS)):
         raise SSANOVAError(f"by= has {len(levels):,} groups; a plot can tell at most {most} apart.")
     else:

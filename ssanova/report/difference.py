@@ -11,7 +11,7 @@ from ssanova.inference.difference import regions_of
 from ssanova.report.marks import add_legend, add_title, draw_curve, draw_zero
 from ssanova.report.scales import Scale
 from ssanova.report.text import number, percent, value_text
-from ssanova.support.figures import colour, panels, wrapped
+from ssanova.support.figures import colour, ink, panels, wrapped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -72,7 +72,7 @@ class Difference:
         scale, shown = Scale(along, str(along.name), may_cut=False), {}
         scale.dress(panel)
         draw_zero(panel)
-        draw_curve(panel, scale.observed, self.table, "#222222", opacity=0.16)
+        draw_curve(panel, scale.observed, self.table, ink(0.87), opacity=0.16)
         extent = panel.get_ylim()
         for sign in regions["sign"].unique():
             own, shade = regions[regions["sign"] == sign], colour(int(sign < 0))

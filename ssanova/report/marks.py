@@ -10,7 +10,7 @@ import pandas as pd
 
 from ssanova.report.scales import Scale
 from ssanova.support.arrays import Array
-from ssanova.support.figures import GREY, PALETTE, colour, wrapped
+from ssanova.support.figures import GREY, PALETTE, colour, colour_ramp, wrapped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,9 +30,7 @@ def series_colours(count: int, ordered: bool = False) -> list[Any]:
     """Distinct colours, or a sequence of them for values that have an order."""
     if count <= 2 or (count <= len(PALETTE) and not ordered):
         return [colour(position) for position in range(count)]
-    from matplotlib import colormaps
-
-    return list(colormaps["viridis"](np.linspace(0, 0.85, count)))
+    return list(colour_ramp()(np.linspace(0, 1, count)))
 
 
 def draw_curve(panel: Axes, x: Array, estimates: pd.DataFrame, shade: Any, opacity: float = 0.2) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from datetime import UTC
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -25,7 +26,8 @@ class Scale:
 
     def __init__(self, column: pd.Series, name: str, may_cut: bool = True) -> None:
         self.name, self.kind, self._like = name, kind_of(column), column.dropna()[:1]
-        self.observed, self._factor, self._unit = as_numbers(column, name), 1, ""
+        self._factor, self._unit, self._origin = 1, "", _position_of_1970() if self.kind == "date" else 0.0
+        self.observed = self.place(column)
         if self.kind == "duration":
             longest = np.nanmax(np.abs(self.observed))
             self._unit = next((u for u, count in _UNITS_IN_A_DAY.items() if longest * count > 3), "seconds")
@@ -48,11 +50,11 @@ class Scale:
 
     def place(self, column: pd.Series) -> Array:
         """The positions of some values."""
-        return as_numbers(column, self.name) * self._factor
+        return as_numbers(column, self.name) * self._factor + self._origin
 
     def values(self, positions: Array) -> pd.Series:
         """The inverse of `place`."""
-        return pd.Series(from_numbers(positions / self._factor, self._like), name=self.name)
+        return pd.Series(from_numbers((positions - self._origin) / self._factor, self._like), name=self.name)
 
     def steps(self, count: int) -> Array:
         """Positions that look evenly spaced."""
@@ -100,10 +102,17 @@ class Scale:
                 axis.set_major_formatter(ticker.StrMethodFormatter("{x:,g}"))
             axis.set_minor_formatter(ticker.NullFormatter())
         elif self.kind == "date":
-            zone = as_dates(self._like).dt.tz
+            zone = as_dates(self._like).dt.tz or UTC  # Naive times must not move to the style's time zone.
             axis.axis_date(zone)
             locator = dates.AutoDateLocator(zone, minticks=3, maxticks=8)
             axis.set_major_locator(locator)
             axis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))
         elif isinstance(axis.get_major_formatter(), ticker.ScalarFormatter):
             axis.get_major_formatter().set_powerlimits((-4, 5))
+
+
+def _position_of_1970() -> float:
+    """Our dates count days from 1970, and matplotlib's from its setting `date.epoch`."""
+    from matplotlib.dates import date2num
+
+    return float(date2num(np.datetime64("1970-01-01")))

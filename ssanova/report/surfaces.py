@@ -13,7 +13,7 @@ from ssanova.report.scales import Scale
 from ssanova.report.text import percent, value_text
 from ssanova.report.variables import TermVariables
 from ssanova.support.arrays import Array
-from ssanova.support.figures import wrapped
+from ssanova.support.figures import ink, wrapped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -155,7 +155,7 @@ def _draw_map(panel: Axes, across: Scale, up: Scale, surface: _Map, levels: Arra
     for margin in (mean - reach, -mean - reach):
         if margin.min() < 0 < margin.max():
             panel.contour(x, y, margin, [0], colors="black", linewidths=0.9)
-    veil = np.ones((_SIDE, _SIDE, 4))
+    veil = np.full((_SIDE, _SIDE, 4), (*ink(0), 1))
     veil[..., 3] = 0.92 * (1 - _support(across, up, data, across.steps(_SIDE), up.steps(_SIDE)))
     look: dict[str, Any] = {"origin": "lower", "aspect": "auto", "interpolation": "bilinear", "zorder": 2.1}
     panel.imshow(veil, extent=(0, 1, 0, 1), transform=panel.transAxes, **look)
@@ -218,7 +218,7 @@ def draw_embedding(panel: Axes, term: TermVariables, alpha: float) -> str:
     largest = _levels(table["mean"].to_numpy(), (table["mean_ci_upper"] - table["mean"]).to_numpy())[-1]
     look: dict[str, Any] = {"cmap": _COLOURS, "vmin": -largest, "vmax": largest, "linewidths": 0.6}
     look |= {
-        "edgecolors": np.where(clear, "black", "#CCCCCC").tolist(),
+        "edgecolors": np.where(clear[:, None], ink(), ink(0.2)),
         "s": np.clip(5e3 / len(table), 8, 45),
     }
     dots = panel.scatter(coordinates[:, 0], coordinates[:, 1], c=table["mean"], **look)

@@ -6,20 +6,44 @@ import textwrap
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from ssanova.support.errors import SSANOVAError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.colors import Colormap
     from matplotlib.figure import Figure
 
-# Okabe and Ito's palette, which colour-blind readers can tell apart.
-PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
-GREY = "#666666"
+# Okabe and Ito's palette, which colour-blind readers can tell apart. Its black is the style's `ink`.
+PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", None, "#999999")
+GREY = "#767676"  # It has the same contrast with white as with black.
+
+Colour = tuple[float, float, float]
 
 
-def colour(position: int) -> str:
+def colour(position: int) -> str | Colour:
     """The colour of the series at `position`."""
-    return PALETTE[position % len(PALETTE)]
+    return PALETTE[position % len(PALETTE)] or ink()
+
+
+def ink(strength: float = 1) -> Colour:
+    """The current style's colour of text, fading to that of its background as `strength` falls to 0."""
+    from matplotlib import colors, rcParams
+
+    text = colors.to_rgb(rcParams["text.color"])
+    *paper, opacity = colors.to_rgba(rcParams["axes.facecolor"])
+    behind = paper if opacity else [float(sum(text) < 1.5)] * 3
+    red, green, blue = (back + strength * (front - back) for front, back in zip(text, behind, strict=True))
+    return red, green, blue
+
+
+def colour_ramp() -> Colormap:
+    """Colours for values that have an order: viridis, less the end that would sink into the background."""
+    from matplotlib import colormaps, colors
+
+    low, high = (0.3, 1) if sum(ink(0)) < sum(ink()) else (0, 0.85)
+    return colors.ListedColormap(colormaps["viridis"](np.linspace(low, high, 256)))
 
 
 def literal(text: object) -> str:
