@@ -1,5 +1,6 @@
 import pickle
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -164,6 +165,17 @@ def test_warnings_come_once_for_each_model(data):
     assert len(caught) == 1 and caught[0].filename == __file__
 
 
+def test_comparisons_in_threads_each_warn_once_and_leave_warnings_working(data):
+    def run(name):
+        ssa.compare({name: "event ~ x"}, data.assign(event=data["x"] > 0.5), 3, family="bernoulli")
+
+    with pytest.warns(ssa.SSANOVAWarning, match="3 of 3 folds") as caught:
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(run, "abc"))
+        run("d")
+    assert sorted(str(warning.message).split("'")[1] for warning in caught) == list("abcd")
+
+
 def test_a_fold_with_one_class_has_no_auc(data):
     data["event"] = data.index < 3
     with pytest.warns(ssa.SSANOVAWarning, match="3 of 5 folds have both"):
@@ -202,7 +214,9 @@ def test_the_result_displays_plots_and_pickles(data):
     assert len(figure.axes[0].get_legend().texts) == 2
     np.testing.assert_allclose([bar.get_width() + 0.5 for bar in figure.axes[1].patches], result.table["auc"])
     own, ax = plt.subplots()
-    assert ssa.compare({"x": "y ~ x"}, data, 3).plot(ax=ax) is own
+    numeric = ssa.compare({"x": "y ~ x"}, data, 3)
+    assert numeric.plot(ax=ax) is own
+    assert [bar.get_width() for bar in ax.patches] == pytest.approx(numeric.table["rmse"].tolist())
     plt.close("all")
 
 
@@ -210,6 +224,17 @@ def test_combinations_come_in_the_order_of_the_talk():
     formulas = ssa.combinations("y", {"S": "a + b", "C": "s(x)", "P": "ped(k)"})
     assert list(formulas) == ["S", "C", "S+C", "P", "S+P", "C+P", "S+C+P"]
     assert formulas["S+P"] == "y ~ a + b + ped(k)"
-    for sources in ({}, {"S": ""}, {"a": "a", "b": "b", "a+b": "c"}, dict.fromkeys("abcdefghijk", "x")):
-        with pytest.raises(ssa.SSANOVAError):
-            ssa.combinations("y", sources)
+
+
+@pytest.mark.parametrize(
+    ("sources", "message"),
+    [
+        ({}, "named sources"),
+        ({"S": ""}, "terms .* for 'S'"),
+        ({"a": "a", "b": "b", "a+b": "c"}, "the same name"),
+        (dict.fromkeys("abcdefghijk", "x"), "11 sources; the limit is 10"),
+    ],
+)
+def test_bad_sources_are_named(sources, message):
+    with pytest.raises(ssa.SSANOVAError, match=message):
+        ssa.combinations("y", sources)

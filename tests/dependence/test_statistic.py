@@ -123,10 +123,12 @@ def test_shift_and_scale_change_nothing(path, change, width):
 
 @settings(derandomize=True, deadline=None, max_examples=60, database=None)
 @given(arrays(np.int64, st.tuples(st.integers(4, 12), st.just(3)), elements=st.integers(-5, 5)))
-def test_range_symmetry_and_rotation(values):
+def test_definition_symmetry_and_rotation(values):
     x, y = values[:, :2], values[:, 2]
     statistic = dcor(x, y)
-    assert 0 <= statistic <= 1
+    varies = np.ptp(x, axis=0).any() and np.ptp(y) > 0
+    square = dense_squares(x, y, [np.arange(len(y))])[0] if varies else 0
+    assert 0 <= statistic <= 1 and statistic**2 == pytest.approx(square, abs=1e-10)
     assert dcor(y, x) == pytest.approx(statistic, abs=1e-7)
     assert dcor(x @ [[0.6, 0.8], [-0.8, 0.6]], -y) == pytest.approx(statistic, abs=1e-7)
     assert dcor(y, 3 * y + 1) == pytest.approx(float(np.ptp(y) > 0))

@@ -85,7 +85,10 @@ def test_an_unlabelled_embedding_extends_by_position():
 
 def test_too_few_dissimilarities_warn_and_still_give_numbers(embedding):
     with pytest.warns(SSANOVAWarning, match="3 dimensions need 4"):
-        assert np.isfinite(embedding.place(NEW.iloc[:, :2])).all(axis=None)
+        placed = embedding.place(NEW.iloc[:, :2])
+    # Two anchors fix only the difference between the squared distances to them.
+    reached = cdist(placed, embedding.coordinates[:2], "sqeuclidean")
+    np.testing.assert_allclose(np.diff(reached), np.diff(NEW.iloc[:, :2]), atol=1e-3)
 
 
 @pytest.mark.parametrize(

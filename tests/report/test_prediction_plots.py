@@ -42,7 +42,8 @@ def test_dates_and_durations_take_any_role():
     figure = fitted("axes").plot_prediction("day", by="wait", col="income")
     assert len(figure.axes) == 3 and len(figure.axes[0].lines) == 4
     panel = fitted("axes").plot_prediction("wait", by="day").axes[0]
-    assert all(text.get_text().startswith("202") for text in panel.get_legend().get_texts())
+    days = pd.to_datetime([text.get_text() for text in panel.get_legend().get_texts()])
+    assert days.year.tolist() == [2021, 2021, 2022, 2022]
 
 
 @pytest.mark.parametrize(

@@ -147,8 +147,12 @@ def test_bad_requests_are_refused_before_a_figure_opens(options, message):
 def test_degenerate_fits_still_plot(formula, rows):
     data = table()[:rows].assign(flat=2.0, three=np.arange(rows) % 3, two=np.arange(rows) % 2)
     fit = ssa.fit(formula, data)
-    for figure in (fit.plot(), fit.plot_diagnostics()):
-        assert all(np.isfinite(panel.axis()).all() for panel in figure.axes)
+    terms, diagnostics = fit.plot(), fit.plot_diagnostics()
+    assert [" ".join(panel.get_title().split()) for panel in terms.axes] == fit.terms
+    for panel in (*terms.axes, *diagnostics.axes):
+        assert panel.has_data() and all(np.isfinite(curve).all() for curve in curves(panel))
+    fitted_values = diagnostics.axes[0].collections[0].get_offsets()[:, 0]
+    np.testing.assert_allclose(np.sort(fitted_values), np.sort(fit.fittedvalues))
 
 
 def test_figure_pickles():

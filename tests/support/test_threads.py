@@ -1,6 +1,7 @@
 """The shared pool of threads."""
 
 import multiprocessing
+import threading
 import time
 
 import pytest
@@ -28,11 +29,15 @@ def test_results_keep_their_order_and_calls_nest():
 
 
 def test_the_first_pieces_error_is_raised_though_a_later_one_fails_sooner():
+    later_failed = threading.Event()
+
     def fail(number):
-        time.sleep(0.02 * (number == 0))
+        if number == 0 and threads.core_count() > 1:
+            later_failed.wait()
+        later_failed.set()
         raise ValueError(number)
 
-    with pytest.raises(ValueError, match="0"):
+    with pytest.raises(ValueError, match=r"^0$"):
         list(parallel_map(fail, range(6)))
 
 
