@@ -8,9 +8,10 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from statsmodels.genmod import families
 
 import ssanova as ssa
-from tests.inputs.study import FAMILIES, KINSHIP, assert_same_fit, study
+from tests.inputs.study import FAMILIES, KINSHIP, assert_same_fit, responses, study
 
 N = 96
 TERMS = {
@@ -36,6 +37,13 @@ OPTIONS = {
     "select": {"select": True},
     "uniform": {"measure": "uniform"},
 }
+PEERS = {
+    "bernoulli": lambda fit: families.Binomial(),
+    "binomial": lambda fit: families.Binomial(),
+    "poisson": lambda fit: families.Poisson(),
+    "gamma": lambda fit: families.Gamma(families.links.Log()),
+    "negative_binomial": lambda fit: families.NegativeBinomial(alpha=fit.dispersion),
+}
 OTHERS = ["cross-validation", "offset", "smoothing"]
 FEATURES = [*FAMILIES[1:], *TERMS, *OPTIONS, *OTHERS]
 PAIRS = [pair for pair in combinations(FEATURES, 2) if not any({*pair} <= {*g} for g in (FAMILIES, TERMS))]
@@ -56,7 +64,14 @@ IN_MEMORY_ONLY = {
 
 @cache
 def data_for(family):
-    data = study(N, family)
+    """Each term has a clear effect to find, since one that shrinks away changes nothing."""
+    data, rng = study(N), np.random.default_rng(0)
+    linear = np.sin(6 * data["x"]) + np.sin(2 * np.pi * data["z"]) - (data["g"] == "b")
+    linear += rng.normal(0, 0.8, N)[data["subject"]]
+    data["y"] = responses(linear.to_numpy(), family, rng)
+    if family == "bernoulli":
+        # A binary response is either used or not: other whole weights would be ambiguous.
+        data["w"] = 1.0 * (data.index % 7 > 0)
     return data.assign(t=np.cos(data["person"]) / 2, x=data["x"].mask(data.index % 16 == 5))
 
 
@@ -85,8 +100,27 @@ def fit_with(features):
 
 @cache
 def outcome(features):
+    """The components and the linear predictor with its standard error, at the complete rows."""
     fit = fit_with(features)
-    return np.concatenate([fit.components().to_numpy().ravel(), fit.predict(interval=True)["mean_se"]])
+    total = fit.predict(which="linear", interval=True)
+    table = pd.concat([fit.components(), total[["mean", "mean_se"]]], axis=1)
+    return table.loc[table.index.intersection(data_for("gaussian").dropna().index)]
+
+
+def change(features, feature):
+    """The most that a feature moves anything that the fits with and without it share, in standard errors."""
+    having, lacking = outcome(features).align(outcome(features - {feature}), join="inner")
+    return (having - lacking).abs().div(having["mean_se"], axis=0).max(axis=None)
+
+
+def assert_has_family(features, family):
+    """Each family has its own responses, so a change in the fit would prove nothing."""
+    fit, linear = fit_with(features), outcome(features)["mean"]
+    rows = data_for(family).loc[linear.index]
+    peer = PEERS[family](fit)
+    weights = rows["w"] if "weights" in features else 1
+    expected = peer.resid_dev(rows["y"].to_numpy(), peer.fitted(linear.to_numpy()), np.asarray(weights))
+    np.testing.assert_allclose(fit.resid_deviance[rows.index], expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("pair", PAIRS, ids=" and ".join)
@@ -97,10 +131,12 @@ def test_a_pair_works_or_is_refused(pair):
             fit_with(both)
         return
     assert fit_with(both).converged
-    assert np.isfinite(outcome(both)).all()
+    assert np.isfinite(outcome(both)).all(axis=None)
     for feature in pair:
-        without = outcome(both - {feature})
-        assert without.shape != outcome(both).shape or np.abs(without - outcome(both)).max() > 1e-4, feature
+        if feature in FAMILIES:
+            assert_has_family(both, feature)
+        else:
+            assert change(both, feature) > 0.01, feature
 
 
 @pytest.mark.parametrize("feature", FEATURES)

@@ -1,12 +1,13 @@
-"""Any formula on any frame gives a finite, self-consistent fit, or one of our own errors."""
+"""Any formula on any frame gives a finite, self-consistent fit, or a refusal that the input explains."""
 
 import ctypes
+import re
 import warnings
-from datetime import timedelta
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from formulaic import model_matrix
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -41,6 +42,10 @@ EXTRA_TERMS = [
     "s(lat, lon, kind='sphere')",
 ]
 
+# What a call leaves unpenalised. Calls that are not listed leave only the constant.
+UNPENALISED = {"s(x)": "x", "s(z)": "z", "s(w)": "w", "s(z, w)": "(z + w)"}
+CALL = re.compile(r"\b(?:s|re|ped|kernel|offset)\((?:[^()]|\(w\))*\)")
+
 
 class Case(NamedTuple):
     terms: str
@@ -57,7 +62,19 @@ def right_hand_sides(draw):
     first, second = draw(st.sampled_from(X_TERMS)), draw(st.sampled_from(Z_TERMS))
     core = draw(st.sampled_from([f"{first}*{second}", f"{first} + {second}", first, second]))
     core = draw(st.sampled_from([core] * 8 + [f"({first} + {second} + h)**3", f"0 + {core}"]))
-    return " + ".join([core, *draw(st.lists(st.sampled_from(EXTRA_TERMS), max_size=2, unique=True))])
+    extras = st.lists(st.sampled_from(EXTRA_TERMS), max_size=2, unique_by=lambda term: term[:4])
+    return " + ".join([core, *draw(extras)])
+
+
+def without_refused_options(case):
+    """The pairs of features that are refused have their own test."""
+    refused = {
+        "ar1": case.family != "gaussian"
+        or "qple" in case.options
+        or bool(re.search(r"ped|re\(h", case.terms)),
+        "qple": case.family not in ("gaussian", "bernoulli"),
+    }
+    return case._replace(options=tuple(option for option in case.options if not refused.get(option)))
 
 
 cases = st.builds(
@@ -73,7 +90,7 @@ cases = st.builds(
         unique=True,
     ).map(tuple),
     st.integers(0, 99),
-)
+).map(without_refused_options)
 
 
 def frame_of(case):
@@ -90,6 +107,8 @@ def frame_of(case):
         person=np.arange(n) + 1,
         weight=rng.integers(0, 6, n),
     )
+    if case.family == "bernoulli":
+        data["weight"] = data["weight"].clip(upper=1)
     rank = data["x"].rank(pct=True).to_numpy()
     noisy = responses(np.sin(5 * rank), case.family, rng)
     low, high = (0.5, 3) if case.family == "gamma" else (0, 1)
@@ -123,7 +142,35 @@ def fit_of(case):
     return ssa.fit(f"y ~ {case.terms}", data, family=case.family, context=context, **options)
 
 
+def unpenalised_columns(terms, data):
+    plain = CALL.sub(lambda call: UNPENALISED.get(call[0], "penalised"), terms).replace("np.tanh(z)", "bent")
+    numbers = data[["x", "z", "w"]].assign(bent=np.tanh(data["z"]))
+    standardised = ((numbers - numbers.mean()) / numbers.std()).fillna(0)
+    columns = model_matrix(plain, data.assign(**standardised, penalised=1.0))
+    return columns.loc[:, ["penalised" not in name for name in columns]].to_numpy()
+
+
+def may_be_refused(case):
+    terms, data = case.terms, frame_of(case)
+    named = [name for name in data if re.search(rf"\b{name}\b", f"y ~ {terms}")]
+    data = data[(data["weight"] > 0) | ("weights" not in case.options)].dropna(subset=named)
+    if (data[named].nunique() < 2).any():
+        return True
+    columns = unpenalised_columns(terms, data)
+    count = columns.shape[1]
+    reasons = {
+        "no constant": terms.startswith("0 + ") and (count == 0 or re.search(r"\b(s|kernel)\(", terms)),
+        "too few rows": len(data) <= count + 1,
+        "collinear": count > 0 and np.linalg.matrix_rank(columns, rtol=1e-6) < count,
+        "w is smoothed twice": "s(z, w)" in terms and "s(w)" in terms,
+        "a surface on two scales": "s(z, w)" in terms and not 1e-3 < data["z"].std() < 1e3,
+        "one point of a cycle": "period" in terms and np.ptp(data["x"]) < 1e-6,
+    }
+    return any(reasons.values())
+
+
 def check(case):
+    """Whether there is a fit."""
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         warnings.simplefilter("ignore", ssa.SSANOVAWarning)
@@ -131,7 +178,8 @@ def check(case):
             fit = fit_of(case)
         except ssa.SSANOVAError as error:
             assert "_column" not in str(error)
-            return
+            assert may_be_refused(case), error
+            return False
         linear = fit.predict(which="linear", interval=True)
         assert np.isfinite(linear.to_numpy()).all()
         assert np.isfinite([fit.edf, fit.scale, fit.deviance, fit.llf, *fit.params, *fit.bse]).all()
@@ -142,17 +190,24 @@ def check(case):
             components = fit.components()
             slack = 1e-7 * (1 + components.abs().max(axis=None))
             np.testing.assert_allclose(components.sum(axis=1), linear["mean"], rtol=0, atol=slack)
+    return True
 
 
-@settings(
-    max_examples=100,
-    derandomize=True,
-    database=None,
-    deadline=timedelta(seconds=60),
-    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
-)
-@given(cases)
-def test_a_finite_fit_or_our_own_error(capfd, case):
-    check(case)
-    ctypes.CDLL(None).fflush(None)  # LAPACK complains through C's buffered output.
-    assert capfd.readouterr().out == ""
+def test_a_finite_fit_or_an_explained_refusal(capfd):
+    fitted = []
+
+    @settings(
+        max_examples=150,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        suppress_health_check=[HealthCheck.too_slow],
+    )
+    @given(cases)
+    def check_each(case):
+        fitted.append(check(case))
+        ctypes.CDLL(None).fflush(None)  # LAPACK complains through C's buffered output.
+        assert capfd.readouterr().out == ""
+
+    check_each()
+    assert np.mean(fitted) > 0.5
