@@ -28,9 +28,10 @@ def test_pvalues_are_uniform_for_null_terms_and_small_for_real_ones(design):
     draws = (design.draw(rng, weakened(0, 0)) for rng in generators("test", 50))
     tables = [ssa.fit(FORMULA, data, family=design.family).anova()["pvalue"] for data in draws]
     null = np.array([table[["s(d)", "s(a):s(b)"]] for table in tables])
+    assert np.isfinite(null).all()
     assert (null <= 0.05).mean() < 0.12
     assert 0.35 < (null <= 0.5).mean() < 0.65
-    assert max(table["s(c)"] for table in tables) < 1e-3
+    assert all(table["s(c)"] < 1e-3 for table in tables)
 
 
 def test_subject_curves_are_not_taken_for_a_difference_between_groups():

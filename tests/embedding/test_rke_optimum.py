@@ -32,6 +32,7 @@ def test_objective_is_cvxpys_optimum(name):
 def test_a_loose_gap_still_brackets_the_optimum(name):
     source, _, lam = small_problem(name)
     embedding = rke(source, lam, tol=0.1)
+    assert embedding.gap <= 0.1
     assert embedding.objective * (1 - embedding.gap) <= OPTIMA[name] <= embedding.objective * (1 + 1e-6)
 
 
@@ -44,6 +45,7 @@ def test_the_low_rank_method_alone_reaches_the_optimum(monkeypatch):
 def test_a_sparse_graph_of_many_objects_is_certified():
     table = simulate("exact", 400, 0.06)
     embedding = rke(table, 0.5, tol=1e-2)
+    assert embedding.gap <= 1e-2
     assert embedding.objective == pytest.approx(objective(table, embedding.kernel.to_numpy(), 0.5))
     assert embedding.objective * (1 - embedding.gap) <= objective(table, points(400) @ points(400).T, 0.5)
 

@@ -48,6 +48,7 @@ def test_families_reach_the_optimum_of_the_whole(monkeypatch, lam):
     kinship = simulate_kinship(10)
     by_family, whole = rke(kinship, lam, tol=3e-4), rke(relationship_table(kinship.matrix.toarray()), lam)
     assert by_family.objective == pytest.approx(whole.objective, rel=3e-4)
+    assert by_family.gap <= 3e-4
     assert by_family.objective * (1 - by_family.gap) <= whole.objective
     coordinates = by_family.coordinates.to_numpy()
     np.testing.assert_allclose(coordinates @ coordinates.T, by_family.kernel.to_numpy(), atol=1e-9)

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 import ssanova as ssa
+from tests.inputs.study import assert_same_fit
 
 FORMULA = "y ~ s(x)*g + s(z) + h + re(subject)"
 
@@ -174,4 +175,4 @@ def test_sums_that_are_reduced_in_each_partition_give_the_pandas_fit(table, fami
     found = fit.predict(rows, which="linear", interval=True)
     monkeypatch.undo()
     expected = ssa.fit("y ~ s(x)*s(z) + g", rows, family=family).predict(rows, which="linear", interval=True)
-    assert abs(found - expected)[["mean", "mean_se"]].div(expected["mean_se"], axis=0).max(axis=None) < 0.05
+    assert_same_fit(found, expected, tolerance=0.05)
