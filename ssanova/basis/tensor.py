@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from math import prod
+from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -28,13 +29,19 @@ class Part:
 
 @dataclass(frozen=True, eq=False)
 class Product:
-    """Crossed factors of one term, or of the constant (-1). A random term repeats for each holder."""
+    """Crossed factors of one term, or of the constant (-1). A random term repeats for each holder.
+
+    An unpenalised product may keep only some `combinations` of its columns. Unless it is `centred`, a product
+    keeps its mean, and gives none to the constant.
+    """
 
     term: int
     keys: tuple[Hashable, ...]
     domains: tuple[Domain, ...]
     parts: tuple[Part, ...]
     grouping: Grouping | None = None
+    combinations: Array | None = None
+    centred: bool = True
     _spans: dict[Hashable, "Span"] = field(default_factory=dict)
 
     def span(self, part: Part, marginals: Sequence[Marginal], rank: int) -> "Span":
@@ -107,6 +114,9 @@ class Tensor:
         self.variance = np.concatenate(
             [s.variances * (s.part.variance if s.part.subspace < 0 else 1) for s in self.spans]
         )
+        if product.combinations is not None:
+            self.size = product.combinations.shape[1]
+            self.subspace, self.variance = self.subspace[: self.size], self.variance[: self.size]
 
     def _marginals(self) -> list[Marginal]:
         crossed = len(self.needs) > 1
@@ -117,6 +127,10 @@ class Tensor:
 
     def fill(self, out: Array, features: Callable[[Hashable, Marginal], Array]) -> None:
         """Write the (columns, points) values of the products."""
+        if self.product.combinations is not None:
+            tables = map(features, self.product.keys, self.marginals)
+            out[:] = self.product.combinations.T @ prod(map(getitem, tables, self.index))
+            return
         if not self.marginals:
             out[:] = 1
         for f, (key, marginal) in enumerate(zip(self.product.keys, self.marginals, strict=True)):
@@ -143,10 +157,10 @@ class Tensor:
     @cached_property
     def means(self) -> Array:
         """Each column's mean under the product of the factors' measures."""
-        means = np.ones(self.size)
+        means = np.full(self.index.shape[1], float(self.product.centred))
         for marginal, index in zip(self.marginals, self.index, strict=True):
             means *= 0 if marginal.means is None else marginal.means[index]
-        return means
+        return means if self.product.combinations is None else means @ self.product.combinations
 
     def unexplained(self, values: Values, prior_scales: Array) -> Array | float:
         """The prior variance that no column carries. `prior_scales` holds each subspace's 1/λ."""

@@ -1,14 +1,10 @@
 """The function space of each factor, from its options and from the data's distribution."""
 
 from collections.abc import Mapping
-from contextlib import suppress
-from datetime import timedelta
 from functools import cached_property
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy.sparse import csr_array
 
 from ssanova.basis.distribution import Distribution
@@ -17,17 +13,17 @@ from ssanova.basis.kernels import KernelDomain, Matern, Points, Spherical, Tabul
 from ssanova.basis.marginal import Domain, Levels, Numbers
 from ssanova.basis.splines import Spline
 from ssanova.embedding import pedigree_kernel
-from ssanova.formula.coders import LevelCoder, NumberCoder
+from ssanova.formula.coders import CycleCoder, LevelCoder, NumberCoder
 from ssanova.formula.objects import EmbeddingCoder, ObjectCoder
+from ssanova.formula.options import positive_number
 from ssanova.formula.reader import Reader
-from ssanova.formula.terms import Factor
+from ssanova.formula.terms import FREEDOM_OPTIONS, Factor
 from ssanova.solver.sample import Observations, Sample
 from ssanova.support.arrays import Array
 from ssanova.support.errors import SSANOVAError, check_choice, listing
 from ssanova.support.threads import parallel_map
 
 ORDERS = (0.5, 1.5, 2.5)
-_LONGEST = 1e4  # Past this many typical distances, a Matérn kernel varies only by rounding.
 _OPTIONS = {
     "cubic": ("period",),
     "linear": ("period",),
@@ -68,22 +64,34 @@ def kind_of_factor(reader: Reader, factor: Factor) -> str:
     kind = options.pop("kind", choices[0])
     check_choice(f"kind for {factor.label}:", kind, choices)
     kind = "pedigree_matern" if factor.call == "ped" and kind == "matern" else kind
-    for name in options.keys() - _OPTIONS[kind]:
+    for name in options.keys() - {*_OPTIONS[kind], *FREEDOM_OPTIONS}:
         raise SSANOVAError(f"{name}= does not apply to {factor.label}, whose kind is {kind!r}.")
     return kind
 
 
 class Domains:
-    """Summarises the data once, and then gives each factor's domain."""
+    """Summarises the data once, and then gives each factor's domain.
+
+    `degrees_of_freedom` has, for each factor with df= or max_df=, the value and whether it is an upper bound.
+    It belongs to the term whose `written` factors are just that one. `gapped` has the factors with missing
+    values, whose arrays are shorter than the others.
+    """
 
     def __init__(self, reader: Reader, sample: Sample, uniform: bool) -> None:
         self.reader, self.uniform = reader, uniform
         self.kinds = {factor: kind_of_factor(reader, factor) for factor in reader.formula.factors}
         self.options = {factor: self._checked_options(factor) for factor in self.kinds}
+        self.degrees_of_freedom: dict[Factor, tuple[float, bool]] = {
+            factor: (_degrees_of_freedom(factor, name, value), name == "max_df")
+            for factor in self.kinds
+            for name, value in reader.options[factor].items()
+            if name in FREEDOM_OPTIONS
+        }
         numeric = [factor for factor in self.kinds if isinstance(reader.coders[factor], NumberCoder)]
-        periods = {factor: self.options[factor].get("period") for factor in numeric}
-        found = sample.each(lambda rows: (len(rows.response), _distributions(rows, periods)))
-        self.row_count, summaries = sum(count for count, _ in found), [summary for _, summary in found]
+        found = sample.each(lambda rows: (len(rows.response), _gapped(rows), _distributions(rows, numeric)))
+        counts, gapped, summaries = zip(*found, strict=True)
+        self.row_count: int = sum(counts)
+        self.gapped: set[Factor] = set().union(*gapped)
         self.distributions: dict[Any, list[Distribution]] = {
             factor: [
                 Distribution.merged(parts) for parts in zip(*(s[factor] for s in summaries), strict=True)
@@ -93,55 +101,16 @@ class Domains:
         self._sample = sample
         self._points: dict[Factor, Points] = {}
         self._fixed: dict[tuple[Factor, bool], Domain] = {}
-        for factor in self.kinds:
-            self._refuse_constant(factor)
-            length = self.options[factor].get("length")
-            if length and length > _LONGEST * (typical := self.typical_distance(factor)):
-                raise SSANOVAError(
-                    f"length= in {factor.label} makes the kernel constant, as the data's distances are "
-                    f"about {typical:.3g}."
-                )
 
     def _checked_options(self, factor: Factor) -> dict[str, float]:
-        options = {name: value for name, value in self.reader.options[factor].items() if name != "kind"}
-        coder = self.reader.coders[factor]
-        if "period" in options and isinstance(coder, NumberCoder) and coder.meanings[0] != "numbers":
-            options["period"] = _days(options["period"], factor)
-        for name, value in options.items():
-            if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < np.inf:
-                raise SSANOVAError(f"{name}= in {factor.label} must be a positive number, not {value!r}.")
+        coder, given = self.reader.coders[factor], self.reader.options[factor]
+        shaping = given.keys() - {"kind", "period", *FREEDOM_OPTIONS}
+        options = {name: positive_number(factor, name, given[name]) for name in shaping}
+        if isinstance(coder, CycleCoder):
+            options["period"] = coder.period
         if options.get("nu", 0.5) not in ORDERS:
             raise SSANOVAError(f"nu= in {factor.label} must be one of {listing(ORDERS)}.")
         return options
-
-    def _refuse_constant(self, factor: Factor) -> None:
-        coder = self.reader.coders[factor]
-        if isinstance(coder, LevelCoder) and len(coder.levels) < 2:
-            raise SSANOVAError(
-                f"{factor.label} has the one level {listing(coder.levels)}, so it has no effect."
-            )
-        if isinstance(coder, ObjectCoder) and factor.smooth and self._all_alike(factor, coder):
-            raise SSANOVAError(f"{factor.label} cannot tell the data's objects apart, so it has no effect.")
-        if isinstance(coder, NumberCoder) and factor.smooth:
-            period = self.options[factor].get("period")
-            for name, data in zip(coder.names, self.distributions[factor], strict=True):
-                if period and np.diff(data.edges, append=data.edges[0] + period).max() > period * (1 - 1e-6):
-                    raise SSANOVAError(
-                        f"{name!r} is at one point of the cycle in every row, so {factor.label} is "
-                        "undefined. Check the period's unit."
-                    )
-                if len(data.edges) == 1:
-                    raise SSANOVAError(
-                        f"{name!r} is {data.edges[0]:g} in every row, so {factor.label} is undefined."
-                    )
-
-    def _all_alike(self, factor: Factor, coder: ObjectCoder) -> bool:
-        points = self.points(factor).points
-        if isinstance(coder, EmbeddingCoder):
-            return len(points) == 1
-        objects = points[:, 0]
-        own, with_first = coder.source[objects, objects], coder.source[objects[0], objects]
-        return bool((own + own[0] - 2 * with_first <= 1e-10 * own.max()).all())
 
     def values(self, factor: Factor) -> Array:
         return np.concatenate(self._sample.each(lambda rows: rows.values[factor]))
@@ -223,23 +192,20 @@ class Domains:
         return {factor: pedigree_kernel(coders[factor].source, self._unrelated(factor)) for factor in chosen}
 
 
-def _distributions(
-    rows: Observations, periods: Mapping[Factor, float | None]
-) -> dict[Factor, list[Distribution]]:
+def _gapped(rows: Observations) -> set[Any]:
+    return {factor for factor, values in rows.values.items() if len(values) < len(rows.response)}
+
+
+def _distributions(rows: Observations, factors: list[Factor]) -> dict[Factor, list[Distribution]]:
     def summary(factor: Factor) -> list[Distribution]:
-        values, period = rows.values[factor], periods[factor]
-        columns = values.reshape(len(values), -1).T
-        return [Distribution.of(column if period is None else np.mod(column, period)) for column in columns]
+        values = rows.values[factor]
+        return [Distribution.of(column) for column in values.reshape(len(values), -1).T]
 
     mapper = parallel_map if len(rows.response) > 50_000 else map
-    return dict(zip(periods, mapper(summary, periods), strict=True))
+    return dict(zip(factors, mapper(summary, factors), strict=True))
 
 
-def _days(period: Any, factor: Factor) -> float:
-    # pandas would read a bare number as nanoseconds.
-    if isinstance(period, timedelta | np.timedelta64) or (isinstance(period, str) and not period.isdigit()):
-        with suppress(ValueError):
-            return pd.Timedelta(period) / pd.Timedelta(days=1)
-    raise SSANOVAError(
-        f'{factor.label} is over times, so give its period with a unit, as in period="24h" or "365.25D".'
-    )
+def _degrees_of_freedom(factor: Factor, name: str, value: Any) -> float:
+    if (number := positive_number(factor, name, value)) < 1:
+        raise SSANOVAError(f"{name}= in {factor.label} must be at least 1, not {value!r}.")
+    return number

@@ -2,7 +2,8 @@
 
 import itertools
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from math import prod
 from typing import Any, NamedTuple
 
@@ -13,8 +14,11 @@ from scipy.sparse import csr_array
 from ssanova.basis.design import Space
 from ssanova.basis.groupings import Grouping, Subjects
 from ssanova.basis.marginal import Domain
-from ssanova.basis.tensor import Part, Product
+from ssanova.basis.tensor import Part, Product, Tensor
+from ssanova.fitting.aliasing import Aliasing, Block, find_aliasing
+from ssanova.fitting.degenerate import refuse_degenerate
 from ssanova.fitting.domains import Domains, Shape
+from ssanova.fitting.levelled import LevelledDomain
 from ssanova.formula.coders import LevelCoder
 from ssanova.formula.terms import Factor, Term
 from ssanova.solver.layout import MAX_DENSE
@@ -41,9 +45,13 @@ class Remedies:
 
 
 class Structure:
-    """The products of a model. Only the Matérn shapes and the remedies vary between its spaces."""
+    """The products of a model. Only the Matérn shapes and the remedies vary between its spaces.
+
+    `whole_pieces` has every column of each piece. A space has those that `aliasing` finds to be identified.
+    """
 
     def __init__(self, domains: Domains, sample: Sample) -> None:
+        refuse_degenerate(domains)
         self.domains, self.formula, self._sample = domains, domains.reader.formula, sample
         constant = Piece(frozenset(), frozenset())
         # Each piece belongs to the first term that spans it, as in R and statsmodels.
@@ -52,7 +60,8 @@ class Structure:
             for piece in self._pieces(term) if term.unpenalised else ():
                 self.pieces.setdefault(piece, position)
         self.has_constant = constant in self.pieces
-        if not self.has_constant and not all(term.unpenalised or term.random for term in self.formula.terms):
+        centred = any(term.smooth and not (term.random or term.multiplier) for term in self.formula.terms)
+        if centred and not self.has_constant:
             raise SSANOVAError(
                 "Smooth terms average to zero, so the model needs its intercept. Remove the 0 or -1."
             )
@@ -61,28 +70,53 @@ class Structure:
         self._subjects: dict[frozenset[Factor], Subjects] = {}
         self._links: csr_array | None = None
         self._refuse_too_many_columns()
+        self.whole_pieces = [Tensor(self._unpenalised(*item), np.zeros(0)) for item in self.pieces.items()]
+        self.aliasing = self._aliasing()
 
     def _pieces(self, term: Term) -> Iterator[Piece]:
-        categories = [factor for factor in term.factors if self.domains.kinds[factor] == "levels"]
+        categories = [factor for factor in term.factors if self._has_contrasts(factor)]
         for subset in _subsets(categories):
             yield Piece(frozenset(term.factors) - set(categories), subset)
 
+    def _has_contrasts(self, factor: Factor) -> bool:
+        return not factor.call and self.domains.reader.coders[factor].spans_constant
+
+    def _aliasing(self) -> Aliasing:
+        """Only crossings may have empty cells. QPLE fills those of a factor with missing values."""
+        terms = self.formula.terms
+        crossings = [set(term.factors) for term in terms if term.unpenalised and len(term.factors) > 1]
+        crossings = [factors for factors in crossings if not factors & self.domains.gapped]
+        blocks = [
+            Block(tensor, piece.numbers, essential=term < 0 or len(terms[term].factors) == 1)
+            for (piece, term), tensor in zip(self.pieces.items(), self.whole_pieces, strict=True)
+            if any(piece.numbers | piece.categories <= factors for factors in crossings)
+        ]
+        return find_aliasing(blocks, self._sample) if blocks else Aliasing()
+
     def _refuse_too_many_columns(self) -> None:
+        @cache
         def columns(factor: Factor) -> int:
             coder = self.domains.reader.coders[factor]
+            if self.domains.kinds[factor] in ("cubic", "linear"):  # Any line, and one function that bends.
+                return len(_choices(self.domains.domain(factor, {})))
             return len(coder.levels) - 1 if isinstance(coder, LevelCoder) and not factor.random else 1
 
         sizes = {term.label: prod(map(columns, term.factors)) for term in self.formula.terms}
         if sum(sizes.values()) > MAX_DENSE:
+            has_levels = any(columns(factor) > 2 for factor in self.formula.factors)
+            remedy = "re() takes any number of levels" if has_levels else "Cross fewer variables in a term"
             raise SSANOVAError(
-                f"The model needs at least {sum(sizes.values()):,} columns, most of them for "
-                f"{max(sizes, key=sizes.__getitem__)}; the limit is {MAX_DENSE:,}. "
-                "re() takes any number of levels."
+                f"The model needs at least {sum(sizes.values()):,} columns, and its largest term is "
+                f"{max(sizes, key=sizes.__getitem__)}; the limit is {MAX_DENSE:,}. {remedy}."
             )
 
     def space(self, shapes: Mapping[Factor, Shape], remedies: Remedies) -> Space:
         variance = _SEPARATION_VARIANCE if remedies.separate else np.inf
-        products = [self._unpenalised(piece, term, variance) for piece, term in self.pieces.items()]
+        products = [
+            replace(product, parts=(replace(product.parts[0], variance=variance),))
+            for tensor in self.whole_pieces
+            for product in self.aliasing.identified(tensor)
+        ]
         numbers, groupings = itertools.count(), dict[frozenset[Factor], Grouping]()
         smooths = {f: self.domains.domain(f, shapes) for f in self.formula.factors if f.smooth}
         for position, term in enumerate(self.formula.terms):
@@ -92,6 +126,8 @@ class Structure:
             domains = tuple(
                 smooths.get(f) or self.domains.domain(f, {}, self._centred(f, term)) for f in factors
             )
+            if self._holds_level(position):
+                domains = (LevelledDomain(domains[0]), *domains[1:])
             holders, grouping = frozenset(term.factors) - set(factors), None
             if holders:
                 if holders not in groupings:
@@ -104,11 +140,23 @@ class Structure:
             )
             if not parts:
                 raise SSANOVAError(f"{term.label} does not vary over the rows of the data.")
-            products.append(Product(position, factors, domains, parts, grouping))
+            products.append(Product(position, factors, domains, parts, grouping, centred=not term.multiplier))
         if groupings and self._links is None:
             self._links = _links(list(groupings.values()), self._sample)
             self._warn_of_lone_rows(groupings)
         return Space(tuple(products), tuple(groupings.values()), self._links)
+
+    def _holds_level(self, position: int) -> bool:
+        """Whether a term is s(x, by=z), and no other already holds the linear z."""
+        terms, multiplier = self.formula.terms, self.formula.terms[position].multiplier
+        if multiplier is None or any(term.multiplier == multiplier for term in terms[:position]):
+            return False
+        mains = [
+            term.factors[0] for term in terms if len(term.factors) == 1 and term.factors[0].period is None
+        ]
+        lines = [f.arguments for f in mains if self.domains.kinds[f] in ("cubic", "thin_plate")]
+        in_spline = any(multiplier.arguments[0] in arguments for arguments in lines)
+        return not in_spline and Piece(frozenset([multiplier]), frozenset()) not in self.pieces
 
     def _warn_of_lone_rows(self, groupings: Mapping[frozenset[Factor], Grouping]) -> None:
         if self.domains.reader.family.name not in ("gaussian", "bernoulli"):
@@ -118,7 +166,7 @@ class Structure:
             if grouping is not None and grouping.groups.max() + 1 == self.domains.row_count:
                 warn(f"No two rows share a group of {term.label}, so it cannot be told from the residual.")
 
-    def _unpenalised(self, piece: Piece, term: int, variance: float) -> Product:
+    def _unpenalised(self, piece: Piece, term: int) -> Product:
         centred: list[Factor] = []
         factors = tuple(f for f in self.formula.factors if f in piece.numbers or f in piece.categories)
         for factor in (f for f in factors if f in piece.numbers):
@@ -128,16 +176,18 @@ class Structure:
             )
             if all(smaller in self.pieces for smaller in lower):
                 centred.append(factor)
-        domains = tuple(self.domains.domain(factor, {}, factor in centred) for factor in factors)
-        return Product(
-            term if factors else -1, factors, domains, (Part((False,) * len(factors), -1, variance),)
+        domains = tuple(
+            self.domains.domain(factor, {}, factor in (*centred, *piece.categories)) for factor in factors
         )
+        return Product(term if factors else -1, factors, domains, (Part((False,) * len(factors), -1),))
 
     def _centred(self, factor: Factor, term: Term) -> bool:
+        if factor == term.multiplier:
+            return False
         lower = Term(tuple(other for other in term.factors if other != factor))
         if self.formula.has_term(lower.factors):
             return True
-        if self.domains.kinds[factor] == "levels":
+        if self._has_contrasts(factor):
             raise SSANOVAError(f"{term.label} holds only contrasts. Write {factor.label}*{lower.label}.")
         return False
 

@@ -1,7 +1,7 @@
 """Turning a factor's columns into an array, by rules that are learnt from the fitted data."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,9 +16,12 @@ from ssanova.formula.columns import (
     not_numbers,
     numbers_meaning,
     observed_levels,
+    on_clock,
     plain,
+    zone_of,
 )
 from ssanova.formula.expressions import Categories, Expression, as_columns
+from ssanova.formula.options import period_length
 from ssanova.formula.terms import Factor
 from ssanova.support.arrays import Array
 from ssanova.support.errors import SSANOVAError, listing
@@ -32,6 +35,7 @@ class Coder(ABC):
     """Reads one factor from complete rows of its `columns`."""
 
     columns: list[str]
+    spans_constant = False  # Whether its full coding sums to one, so that a term's contrasts leave one out.
 
     @abstractmethod
     def encode(self, frame: pd.DataFrame) -> Array: ...
@@ -61,18 +65,56 @@ class NumberCoder(Coder):
             raise SSANOVAError(f"{self.names[position]} is {numbers[row, position]} where {inputs}.")
         return numbers[:, 0] if len(self.names) == 1 else numbers
 
+    def evaluated(self, frame: pd.DataFrame) -> list[pd.Series]:
+        return [column for e in self.expressions for column in as_columns(e.evaluate(frame)).values()]
+
     def unchecked(self, frame: pd.DataFrame) -> Array:
         """A matrix that is not finite where a row lies outside a transform's domain."""
-        found = [column for e in self.expressions for column in as_columns(e.evaluate(frame)).values()]
         numbers = []
-        for name, meaning, column in zip(self.names, self.meanings, found, strict=True):
+        for name, meaning, column in zip(self.names, self.meanings, self.evaluated(frame), strict=True):
             plainly = meaning == "numbers" and column.dtype == float  # An infinity is allowed here.
             numbers.append(column.to_numpy() if plainly else numbers_meaning(column, meaning, name))
         return numbers[0][:, None] if len(numbers) == 1 else np.column_stack(numbers)
 
 
+class CycleCoder(NumberCoder):
+    """The position in a cycle. Dates with a time zone go by the clock of the fitted data's zone."""
+
+    def __init__(self, factor: Factor, expression: Expression, value: Any, period: Any) -> None:
+        super().__init__([expression], [value])
+        self.period = period_length(factor, period, self.meanings[0])
+        self.zone = zone_of(next(iter(as_columns(value).values())))
+
+    def unwound(self, numbers: Array) -> Array:
+        """The variable's numbers on the scale that repeats with the period."""
+        return numbers if self.zone is None else on_clock(numbers, self.zone)
+
+    def encode(self, frame: pd.DataFrame) -> Array:
+        return np.mod(self.unwound(super().encode(frame)), self.period)
+
+
+class PartitionCoder(NumberCoder):
+    """Columns that sum to one, as those of bs(x, include_intercept=True). The first is left out."""
+
+    spans_constant = True
+
+    def __init__(self, expression: Expression, value: Any) -> None:
+        super().__init__([expression], [value])
+        self._first_name, *self.names = self.names
+        self.meanings = self.meanings[1:]
+
+    def evaluated(self, frame: pd.DataFrame) -> list[pd.Series]:
+        return super().evaluated(frame)[1:]
+
+    def with_first(self, values: Array) -> tuple[list[str], Array]:
+        """The names and values of all the columns."""
+        return [self._first_name, *self.names], np.column_stack([1 - values.sum(axis=1), values])
+
+
 class LevelCoder(Coder):
     """A factor's levels, numbered from 0. A level that the fitted data lacked is an error."""
+
+    spans_constant = True
 
     def __init__(self, expression: Expression, value: Any) -> None:
         self.expression, self.columns = expression, expression.columns
@@ -95,12 +137,14 @@ class LevelCoder(Coder):
         label, levels = self.expression.label, self.levels.tolist()
         contrasts = TreatmentContrasts if self.contrasts is None else self.contrasts
         try:
-            contrasts = contrasts() if isinstance(contrasts, type) else contrasts
+            contrasts = contrasts() if callable(contrasts) else contrasts
             contrasts = contrasts if isinstance(contrasts, Contrasts) else CustomContrasts(contrasts)
             matrix = np.asarray(contrasts.get_coding_matrix(levels, reduced_rank=not full), float)
             fields = contrasts.get_coding_column_names(levels, reduced_rank=not full)
         except (ValueError, TypeError, IndexError) as error:
-            raise SSANOVAError(f"Cannot apply the contrasts of {label}: {error}") from None
+            raise SSANOVAError(
+                f"Cannot apply the contrasts of {label}: {error}{self.expression.loss.explanation}"
+            ) from None
         spanned = matrix if full else np.column_stack([np.ones(len(matrix)), matrix])
         rank = np.linalg.matrix_rank(spanned) if isinstance(contrasts, CustomContrasts) else len(levels)
         if spanned.shape != (len(levels),) * 2 or rank < len(levels):
@@ -124,7 +168,7 @@ class LevelCoder(Coder):
         if unseen:
             raise SSANOVAError(
                 f"{self.expression.label!r} has the level {listing(unseen)}, which the fitted data lacked. "
-                f"Its levels are {listing(self.levels, 20)}."
+                f"Its levels are {listing(self.levels, 20)}.{self.expression.loss.explain(unseen[0])}"
             )
         return np.array([known[level] for level in distinct.tolist()], np.intp)
 
@@ -142,8 +186,11 @@ class SubjectCoder(LevelCoder):
         return self.levels.get_indexer(normalise_ids(distinct))
 
 
-def learn_coder(factor: Factor, expressions: Sequence[Expression], frame: pd.DataFrame, kind: Any) -> Coder:
-    """The coder that the factor's values call for, or its option `kind`."""
+def learn_coder(
+    factor: Factor, expressions: Sequence[Expression], frame: pd.DataFrame, options: Mapping[str, Any]
+) -> Coder:
+    """The coder that the factor's values call for, or its options."""
+    kind = options.get("kind")
     values = [expression.learn(frame) for expression in expressions]
     for name in (name for expression in expressions if expression.as_held for name in expression.columns):
         if not isinstance(first := frame[name].iloc[0], Hashable):
@@ -168,6 +215,10 @@ def learn_coder(factor: Factor, expressions: Sequence[Expression], frame: pd.Dat
                 f"re({expression.label}) takes any number."
             )
         return coder
+    if "period" in options and len(expressions) == 1:
+        return CycleCoder(factor, expressions[0], values[0], options["period"])
+    if not factor.call and expressions[0].spans_constant:
+        return PartitionCoder(expressions[0], values[0])
     numbers = NumberCoder(expressions, values)
     if factor.call == "offset" and len(numbers.names) > 1:
         raise SSANOVAError(f"{factor.label} has {len(numbers.names)} columns, but must have one.")

@@ -1,6 +1,7 @@
 """Columns as users hold them: what each dtype means, and its plain form."""
 
 from collections.abc import Hashable
+from datetime import tzinfo
 from typing import Any, Literal
 
 import numpy as np
@@ -8,12 +9,13 @@ import pandas as pd
 
 from ssanova.support.arrays import Array
 from ssanova.support.errors import SSANOVAError, listing, unknown_name
+from ssanova.support.frames import ordered_dictionary
 
 Kind = Literal["number", "date", "duration", "label"]
 
 _INFERRED: dict[str, Kind] = {
     **dict.fromkeys(("floating", "integer", "mixed-integer-float", "decimal", "boolean", "empty"), "number"),
-    **dict.fromkeys(("datetime", "datetime64", "date"), "date"),
+    **dict.fromkeys(("datetime", "datetime64", "date", "period"), "date"),
     **dict.fromkeys(("timedelta", "timedelta64", "time"), "duration"),
 }
 _DAY = np.timedelta64(1, "D")
@@ -30,11 +32,22 @@ def find_column(data: pd.DataFrame, name: Hashable) -> Any:
     if len(matches) > 1:
         raise SSANOVAError(f"The data have {len(matches)} columns named {name!r}.")
     if matches:
-        column = data[matches[0]]
-        swapped = isinstance(column.dtype, np.dtype) and not column.dtype.isnative  # As from a FITS file.
-        return (column.astype(column.dtype.newbyteorder()) if swapped else column).array
+        return _native(data[matches[0]])
     levels = [level for level in data.index.names if level is not None and str(level) == str(name)]
-    return data.index.get_level_values(levels[0]).array if levels else None
+    return _native(data.index.get_level_values(levels[0])) if levels else None
+
+
+def _native(column: pd.Series | pd.Index) -> Any:
+    swapped = isinstance(column.dtype, np.dtype) and not column.dtype.isnative  # As from a FITS file.
+    return ordered_dictionary((column.astype(column.dtype.newbyteorder()) if swapped else column).array)
+
+
+def is_missing(column: pd.Series) -> Array:
+    if column.dtype.kind == "f":  # Arrow and masked floats keep NaN apart from null.
+        return np.isnan(
+            column.to_numpy() if column.dtype == float else column.to_numpy(float, na_value=np.nan)
+        )
+    return np.asarray(pd.isna(column.array))
 
 
 def required_column(data: pd.DataFrame, name: str) -> Any:
@@ -69,7 +82,10 @@ def as_numbers(column: pd.Series, name: str) -> Array:
     if column.dtype.kind == "c":
         raise SSANOVAError(f"{name!r} holds complex numbers, such as {column.iloc[0]}.")
     if kind == "date":
-        return (as_dates(column, utc=True).dt.tz_localize(None).to_numpy() - np.datetime64(0, "s")) / _DAY
+        dates = as_dates(column)
+        return (
+            (dates.dt.tz_convert(None) if dates.dt.tz else dates).to_numpy() - np.datetime64(0, "s")
+        ) / _DAY
     if kind == "duration":
         column = column.astype(object) if _is_arrow(column) else column
         if pd.api.types.infer_dtype(column) == "time":  # The time since midnight.
@@ -85,20 +101,48 @@ def as_numbers(column: pd.Series, name: str) -> Array:
     return numbers
 
 
-def as_dates(column: pd.Series, utc: bool = False) -> pd.Series:
-    if isinstance(column.dtype, pd.PeriodDtype):
-        column = column.dt.to_timestamp()
+def as_dates(column: pd.Series) -> pd.Series:
+    """pandas' own dates, in the column's time zone, or in UTC if its values have several."""
     column = column.astype(object) if _is_arrow(column) else column
-    zoned_objects = column.dtype == object and any(getattr(v, "tzinfo", None) for v in column.dropna()[:1])
-    return pd.to_datetime(column, utc=utc or zoned_objects, cache=False)
+    if column.dtype == object and pd.api.types.infer_dtype(column) == "period":
+        column = pd.Series(pd.PeriodIndex(column), column.index, name=column.name)
+    if isinstance(column.dtype, pd.PeriodDtype):
+        return column.dt.to_timestamp()
+    objects = column.dropna() if column.dtype == object else ()
+    held = {id(zone): zone for value in objects if (zone := getattr(value, "tzinfo", None))}
+    zones = {str(zone): zone for zone in held.values()}
+    dates = pd.to_datetime(column, utc=bool(zones), cache=False)
+    return dates.dt.tz_convert(*zones.values()) if len(zones) == 1 else dates
+
+
+def zone_of(column: pd.Series) -> tzinfo | None:
+    """The time zone of a column of dates that has one."""
+    return as_dates(column).dt.tz if kind_of(column) == "date" else None
+
+
+def on_clock(numbers: Array, zone: tzinfo) -> Array:
+    """Days since 1970 in UTC, as the days that a zone's calendar and clock show."""
+    return as_numbers(pd.Series(_instants(numbers).tz_convert(zone).tz_localize(None)), "")
+
+
+def _instants(days: Array) -> pd.DatetimeIndex:
+    return (np.datetime64(0, "us") + _elapsed(days)).tz_localize("UTC")
+
+
+def _elapsed(days: Array) -> pd.TimedeltaIndex:
+    return pd.to_timedelta((days * 86_400e6).round().astype("timedelta64[us]"))
 
 
 def meaning_of(column: pd.Series) -> str:
     """What the numbers from `as_numbers` stand for."""
     kind = kind_of(column)
     if kind == "date":
-        return "dates without a time zone" if as_dates(column[:1]).dt.tz is None else "dates with a time zone"
+        return "dates without a time zone" if _first_zone(column) is None else "dates with a time zone"
     return "durations" if kind == "duration" else "numbers"
+
+
+def _first_zone(column: pd.Series) -> tzinfo | None:
+    return zone_of(column.dropna().iloc[:1])
 
 
 def numbers_meaning(column: pd.Series, meaning: str, name: str) -> Array:
@@ -115,7 +159,7 @@ def _parsed_times(column: pd.Series, meaning: str) -> pd.Series:
         return pd.to_timedelta(column) if meaning == "durations" else pd.to_datetime(column, format="ISO8601")
     except (ValueError, TypeError):
         raise SSANOVAError(
-            f"Expected {meaning} in {column.name!r}, but it holds {listing(column[:3])}."
+            f"Expected {meaning} in {column.name!r}, but it holds {listing(column.iloc[:3])}."
         ) from None
 
 
@@ -124,10 +168,9 @@ def from_numbers(numbers: Array, like: pd.Series) -> Any:
     kind = kind_of(like)
     if kind == "number":
         return numbers
-    elapsed = pd.to_timedelta((numbers * 86_400e6).round().astype("timedelta64[us]"))
     if kind == "duration":
-        return elapsed
-    return (np.datetime64(0, "us") + elapsed).tz_localize("UTC").tz_convert(as_dates(like.dropna()[:1]).dt.tz)
+        return _elapsed(numbers)
+    return _instants(numbers).tz_convert(_first_zone(like))
 
 
 def plain(column: pd.Series, name: str) -> pd.Series:
@@ -160,20 +203,30 @@ def observed_levels(column: pd.Series) -> pd.Index:
 
 def look_like_numbers(levels: pd.Index) -> bool:
     """Whether most of these labels are numbers held as text."""
-    text = levels[:: max(1, len(levels) // 200)].astype(str)
-    numeric = text.str.fullmatch(r"\s*[<>$€£]?\s*[-+−]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?\s*%?\s*")
-    return bool(np.mean(numeric) > 0.5)
+    return bool(len(levels) and _spell_numbers(levels[:: max(1, len(levels) // 200)]).mean() > 0.5)
+
+
+def _spell_numbers(labels: pd.Index) -> Array:
+    pattern = r"\s*[<>$€£]?\s*[-+−]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?\s*%?\s*"
+    return np.asarray(labels.astype(str).str.fullmatch(pattern), bool)
 
 
 def not_numbers(column: pd.Series, name: str, otherwise: str = "") -> SSANOVAError:
     """The error for text where numbers belong, with a value that stands in the way."""
-    text = pd.Series(column.dropna().astype(object).unique())
-    unreadable = text[pd.to_numeric(text, errors="coerce").isna()]
-    examples = listing((unreadable if len(unreadable) else text)[:3])
+    text = pd.Index(column.dropna().astype(object).unique(), dtype=object, tupleize_cols=False)
+    unreadable = text[pd.isna(pd.to_numeric(text, errors="coerce"))]
+    decorated, remedy = unreadable[_spell_numbers(unreadable)], ""
+    if len(decorated):  # Coercion would quietly turn these into gaps.
+        remedy = (
+            " Read the file with decimal=',' or thousands=',', or remove the symbols and then apply "
+            "pd.to_numeric."
+        )
+    elif len(unreadable) < len(text):
+        remedy = f" Convert it with pd.to_numeric(data[{name!r}], errors='coerce')."
+    examples = next(values for values in (decorated, unreadable, text) if len(values) or values is text)
     return SSANOVAError(
-        f"{name!r} holds text or categories, such as {examples}, where numbers are needed. Convert it with "
-        f"pd.to_numeric(data[{name!r}], errors='coerce'), or read the file with decimal=',' or na_values=."
-        f"{otherwise}"
+        f"{name!r} holds text or categories, such as {listing(examples[:3])}, where numbers are needed."
+        f"{remedy}{otherwise}"
     )
 
 

@@ -5,18 +5,20 @@ import builtins
 import copy
 import difflib
 import importlib
+import re
 from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import tzinfo
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from formulaic.transforms import TRANSFORMS
-from formulaic.utils.stateful_transforms import stateful_eval
 
-from ssanova.formula.columns import kind_of, plain
+from ssanova.formula.columns import kind_of, look_like_numbers, plain, zone_of
+from ssanova.formula.losses import Loss
 from ssanova.formula.spelling import Spelling
 from ssanova.formula.terms import OPTIONS
 from ssanova.support.errors import SSANOVAError, unknown_name, users_frame
@@ -24,7 +26,7 @@ from ssanova.support.errors import SSANOVAError, unknown_name, users_frame
 _OTHER_PACKAGES = {
     **dict.fromkeys(("te", "ti", "t2"), "s(x)*s(z)"),
     "factor": "C(g)",
-    "cbind": 'I(successes / trials), with weights="trials"',
+    "cbind": 'I(successes / trials), with family="binomial" and weights="trials", the total of both counts',
 }
 
 
@@ -37,9 +39,17 @@ class Categories:
     levels: Any = None
 
 
-_BUILT_IN = {**TRANSFORMS, "C": Categories, "exp10": lambda x: np.power(10.0, x)}
+def _hashed(data: Any, levels: int, contrasts: Any = None, **options: Any) -> Categories:
+    return Categories(TRANSFORMS["hashed"](data, levels, **options).__wrapped__, contrasts)
+
+
+def _is_stateful(function: Any) -> bool:
+    return getattr(function, "__is_stateful_transform__", False)
+
+
+_BUILT_IN = {**TRANSFORMS, "C": Categories, "hashed": _hashed, "exp10": lambda x: np.power(10.0, x)}
 # A notebook's own `scale` or `C` must not replace these: it would not remember the data it was fitted on.
-_RESERVED = {"C", "I"} | {n for n, f in TRANSFORMS.items() if getattr(f, "__is_stateful_transform__", False)}
+_RESERVED = {"C", "I"} | {n for n, f in TRANSFORMS.items() if _is_stateful(f)}
 
 
 def callers_variables() -> Mapping[str, Any]:
@@ -69,6 +79,7 @@ class Scope:
     spelling: Spelling
     context: Mapping[str, Any]
     columns: list[str]
+    losses: Mapping[str, Loss]
 
     def constant(self, code: str) -> Any:
         """The value of code that does not depend on the rows."""
@@ -121,17 +132,25 @@ class Expression:
         self.columns = list(self.aliases.values())
         self.is_column = code in self.aliases
         self._variables = {} if self.is_column else scope.captured(ast.parse(code, mode="eval").body)
-        self._state: dict[str, Any] = {}
-        # C(code) sees its column as it is held: floats would merge long integers.
-        lone = [alias for alias in self.aliases if code.startswith((f"C({alias})", f"C({alias},"))]
-        self._categorised = lone[0] if lone and code.count(lone[0]) == 1 else None
+        self.loss = next((scope.losses[name] for name in self.columns if name in scope.losses), Loss())
+        self.spans_constant = False  # Whether its columns sum to one.
+        self._states: list[dict[str, Any]] = []
+        self._zones: dict[str, tzinfo] = {}
+        # C(code) and hashed(code) see their column as it is held: floats would merge long integers.
+        lone = re.match(r"(?:C|hashed)\((\w+)[,)]", code)
+        self._categorised = lone[1] if lone and lone[1] in self.aliases and code.count(lone[1]) == 1 else None
 
     def learn(self, frame: pd.DataFrame) -> Any:
         """Evaluate for the first time."""
         if self.is_column:
             return self.evaluate(frame)
-        self.code = ast.unparse(_FrozenSummaries(self, frame).visit(_with_logic(self.code, self.aliases)))
-        value = self.evaluate(frame)
+        self._zones = {name: zone for name in self.columns if (zone := zone_of(frame[name]))}
+        self.code = ast.unparse(_Remembering(self, frame).visit(_with_logic(self.code, self.aliases)))
+        wrapped = self._run(frame, self.code)
+        self.spans_constant = getattr(
+            getattr(wrapped, "__formulaic_metadata__", None), "spans_intercept", False
+        )
+        value = _unwrapped(wrapped)
         whole = _table(value)
         if not self.columns or len(whole) != len(frame):
             raise SSANOVAError(
@@ -154,31 +173,47 @@ class Expression:
     @property
     def remembers(self) -> bool:
         """Whether it holds something that it learnt from the data."""
-        return any(self._state.values()) or any(name.startswith("_summary") for name in self._variables)
+        return any(self._states) or any(name.startswith("_summary") for name in self._variables)
 
     def evaluate(self, frame: pd.DataFrame, code: str | None = None) -> Any:
         if self.is_column:
             return frame[self.columns[0]]
+        return _unwrapped(self._run(frame, code or self.code))
+
+    def _run(self, frame: pd.DataFrame, code: str) -> Any:
         variables = {
             name: importlib.import_module(value.name) if isinstance(value, _Module) else value
             for name, value in self._variables.items()
         }
-        for alias, name in self.aliases.items():
-            as_held = alias == self._categorised and kind_of(frame[name]) == "number"
-            variables[alias] = frame[name] if as_held else plain(frame[name], name)
+        columns = {alias: self._column(frame, alias) for alias in self.aliases}
         try:
             with np.errstate(all="ignore"):
-                value = stateful_eval(
-                    code or self.code, {**_BUILT_IN, "_truth_": _truth, **variables}, {}, self._state, None
+                return eval(
+                    code, _BUILT_IN | {"_truth_": _truth, "_states_": self._states} | variables | columns
                 )
         except Exception as error:
             reason = f"{type(error).__name__}: {error}".rstrip(".")
-            text = [name for alias, name in self.aliases.items() if variables[alias].dtype == object]
+            text = [self.aliases[alias] for alias, column in columns.items() if _is_numbers_as_text(column)]
             hint = f" Note that {text[0]!r} holds text; pd.to_numeric converts it." if text else ""
             raise SSANOVAError(f"Cannot evaluate {self.label}. {reason}.{hint}") from error
-        names = getattr(getattr(value, "__formulaic_metadata__", None), "column_names", None)
-        value = getattr(value, "__wrapped__", value)
-        return pd.DataFrame(value, columns=names) if names and np.ndim(value) == 2 else value
+
+    def _column(self, frame: pd.DataFrame, alias: str) -> pd.Series:
+        name = self.aliases[alias]
+        if alias == self._categorised and kind_of(frame[name]) == "number":
+            return frame[name]
+        column = plain(frame[name], name)
+        # So that code such as when.dt.hour reads the same clock in new data.
+        return column.dt.tz_convert(self._zones[name]) if name in self._zones and zone_of(column) else column
+
+
+def _is_numbers_as_text(column: pd.Series) -> bool:
+    return column.dtype == object and look_like_numbers(pd.Index(column, tupleize_cols=False))
+
+
+def _unwrapped(value: Any) -> Any:
+    names = getattr(getattr(value, "__formulaic_metadata__", None), "column_names", None)
+    value = getattr(value, "__wrapped__", value)
+    return pd.DataFrame(value, columns=names) if names and np.ndim(value) == 2 else value
 
 
 def _with_logic(code: str, aliases: Mapping[str, str]) -> ast.AST:
@@ -198,18 +233,22 @@ def _truth(column: pd.Series) -> pd.Series:
     return column.astype(bool)
 
 
-class _FrozenSummaries(ast.NodeTransformer):
-    """Replaces each call that summarises columns, such as x.mean() or some quantiles, with its value."""
+class _Remembering(ast.NodeTransformer):
+    """Gives each call of a transform its own state, and replaces a summary such as x.mean() by its value."""
 
     def __init__(self, expression: Expression, frame: pd.DataFrame) -> None:
         self.expression, self.frame = expression, frame
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
-        code, expression = ast.unparse(node), self.expression
-        if not any(alias in code for alias in expression.aliases):
+        expression = self.expression
+        if not any(alias in ast.unparse(node) for alias in expression.aliases):
             return node
-        value = expression.evaluate(self.frame, code)
+        if _is_stateful(expression._run(self.frame, ast.unparse(node.func))):
+            state = ast.parse(f"_states_[{len(expression._states)}]", mode="eval").body
+            node.keywords.append(ast.keyword("_state", state))
+            expression._states.append({})
+        value = expression.evaluate(self.frame, ast.unparse(node))
         is_short = isinstance(value, np.ndarray | pd.Series | list) and np.size(value) < len(self.frame)
         if not (is_short or pd.api.types.is_scalar(value)):
             return node

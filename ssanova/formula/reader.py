@@ -9,8 +9,9 @@ import pandas as pd
 
 from ssanova.embedding import Embedding
 from ssanova.formula.coders import Coder, learn_coder
-from ssanova.formula.columns import column_names, required_column
+from ssanova.formula.columns import column_names, is_missing, required_column
 from ssanova.formula.expressions import Expression, Scope
+from ssanova.formula.losses import lost_levels
 from ssanova.formula.objects import ObjectCoder, object_coder
 from ssanova.formula.response import ResponseCoder
 from ssanova.formula.spelling import UnknownColumn
@@ -39,7 +40,8 @@ class Reader:
             )
         except UnknownColumn as error:
             raise unknown_name("column", error.args[0], names) from None
-        scope = Scope(self.formula.spelling, context, names)
+        self.losses = lost_levels(data, self.formula.spelling.columns.values())
+        scope = Scope(self.formula.spelling, context, names, self.losses)
         self.outside_columns = [name for name in scope.spelling.columns.values() if name not in names]
         self.options: dict[Factor, dict[str, Any]] = {}
         self.coders: dict[Factor, Coder] = {}
@@ -55,7 +57,7 @@ class Reader:
                 raise SSANOVAError(f"The response {name!r} is also among the predictors.")
 
     def _prepare(self, factor: Factor, scope: Scope, data: pd.DataFrame) -> None:
-        codes = dict(factor.options)
+        codes = {name: code for name, code in factor.options.items() if name != "by"}
         id_code = codes.pop("id", None)
         self.options[factor] = {name: scope.constant(code) for name, code in codes.items()}
         first = factor.arguments[0]
@@ -112,7 +114,7 @@ class Reader:
             if factor is self.formula.response:
                 self.response = ResponseCoder(expressions[0], rows, self.family)
             else:
-                self.coders[factor] = learn_coder(factor, expressions, rows, self.options[factor].get("kind"))
+                self.coders[factor] = learn_coder(factor, expressions, rows, self.options[factor])
 
     def values(self, frame: pd.DataFrame, factors: Iterable[Factor]) -> Values:
         """Each factor's array, for complete rows."""
@@ -138,14 +140,6 @@ def complete_rows(frame: pd.DataFrame, columns: Iterable[str]) -> Array:
     for name in columns:
         complete &= ~is_missing(frame[name])
     return complete
-
-
-def is_missing(column: pd.Series) -> Array:
-    if column.dtype.kind == "f":  # Arrow and masked floats keep NaN apart from null.
-        return np.isnan(
-            column.to_numpy() if column.dtype == float else column.to_numpy(float, na_value=np.nan)
-        )
-    return np.asarray(pd.isna(column.array))
 
 
 def row_vector(vector: Any, data: pd.DataFrame, name: str) -> Any:

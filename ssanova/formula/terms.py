@@ -1,43 +1,45 @@
 """A formula's structure. formulaic does the algebra; our own calls are taken apart here, never evaluated."""
 
 import ast
-import re
+from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from functools import lru_cache
-from itertools import combinations, pairwise
+from dataclasses import dataclass, field, replace
+from itertools import combinations, product
 
 import formulaic
-from formulaic.errors import FormulaicError
-from formulaic.parser.algos.tokenize import tokenize
-from formulaic.parser.types import Token
 
+from ssanova.formula.algebra import expanded, refuse_foreign_groups
 from ssanova.formula.spelling import Spelling
-from ssanova.support.errors import SSANOVAError, unknown_name
+from ssanova.support.errors import SSANOVAError, listing, unknown_name
 
+FREEDOM_OPTIONS = ("df", "max_df")
 OPTIONS = {
-    "s": ("kind", "period", "nu", "length", "id"),
+    "s": ("kind", "period", "nu", "length", "id", "by", *FREEDOM_OPTIONS),
     "re": (),
     "ped": ("id", "kind", "unrelated", "nu", "length"),
     "kernel": ("id",),
     "offset": (),
 }
-_NO_SIZE = "The basis grows as the fit needs, so there is no size to choose."
+_NO_SIZE = "The basis grows as the fit needs, so there is no size to choose. To bound the edf, pass max_df=."
 _FOREIGN_OPTIONS = {
-    **dict.fromkeys(("k", "df", "n_splines", "nbasis"), _NO_SIZE),
-    "by": "Write s(x)*g for a curve in each group.",
+    **dict.fromkeys(("k", "n_splines", "nbasis"), _NO_SIZE),
     "bs": "Use kind= or period=, or re(g) for a random effect.",
 }
 
 
 @dataclass(frozen=True)
 class Factor:
-    """One factor of a term, whatever its options. `call` is one of ours, or "" for unpenalised code."""
+    """One factor of a term. `call` is one of ours, or "" for unpenalised code.
+
+    Of the options, only `period` and `by` make another factor of the same variable. Both are held as code.
+    """
 
     call: str
     arguments: tuple[str, ...]
     options: dict[str, str] = field(compare=False)
     label: str = field(compare=False)
+    period: str | None = None
+    by: str | None = None
 
     @property
     def smooth(self) -> bool:
@@ -50,11 +52,19 @@ class Factor:
 
 @dataclass(frozen=True)
 class Term:
+    """A product of factors. Those of s(x, by=z) are the curve and then its `multiplier`, z."""
+
     factors: tuple[Factor, ...]
+    multiplier: Factor | None = None
+
+    @property
+    def written(self) -> tuple[Factor, ...]:
+        """The factors that the formula crosses."""
+        return tuple(factor for factor in self.factors if factor != self.multiplier)
 
     @property
     def label(self) -> str:
-        return ":".join(factor.label for factor in self.factors)
+        return ":".join(factor.label for factor in self.written)
 
     @property
     def smooth(self) -> bool:
@@ -75,9 +85,9 @@ class Formula:
     def __init__(self, text: str, is_column: Callable[[str], bool], is_module: Callable[[str], bool]) -> None:
         if not isinstance(text, str) or "~" not in text:
             raise SSANOVAError(f'Expected a formula such as "y ~ s(x) + g", but got {text!r:.80}.')
-        _refuse_foreign_groups(text)
+        refuse_foreign_groups(text)
         self.text, self.spelling = " ".join(text.split()), Spelling()
-        parsed = _parsed(self.spelling.hide(text, is_column, is_module).replace("\n", " "), self.spelling)
+        parsed = expanded(self.spelling.hide(text, is_column, is_module).replace("\n", " "), self.spelling)
         left, right = getattr(parsed, "lhs", ()), getattr(parsed, "rhs", ())
         if isinstance(left, tuple) or isinstance(right, tuple) or len(left) != 1 or len(left[0].factors) != 1:
             raise SSANOVAError(
@@ -87,12 +97,17 @@ class Formula:
         self.intercept = any(str(term) == "1" for term in right)
         written = [self._term(term) for term in right if str(term) != "1"]
         _refuse_two_settings(factor for term in written for factor in term.factors)
-        distinct = list({frozenset(term.factors): term for term in written}.values())
+        self._by_factors: dict[frozenset[Factor], Term] = {}
+        for term in written:
+            if frozenset(term.factors) not in self._by_factors or _freedom(term.factors[0]):
+                self._by_factors[frozenset(term.factors)] = term
+        distinct = list(self._by_factors.values())
         self.offsets = [term.factors[0] for term in distinct if term.factors[0].call == "offset"]
         self.terms = [term for term in distinct if term.factors[0].call != "offset"]
         self.factors = list(dict.fromkeys(factor for term in self.terms for factor in term.factors))
         for term in distinct:
             self._check_interaction(term)
+            self._refuse_repeated_curve(term)
 
     def find(self, label: object) -> int:
         """The position of a term among the terms, then the offsets; -1 for the constant."""
@@ -106,25 +121,33 @@ class Formula:
             code = self.spelling.hide(
                 str(label), {*self.spelling.columns.values()}.__contains__, lambda _: False
             )
-            (asked,) = [self._term(term).factors for term in _parsed(f"0 + {code}", self.spelling)]
+            (asked,) = [self._term(term).written for term in expanded(f"0 + {code}", self.spelling)]
         except ValueError:
             asked = ()
-        for position, term in enumerate(terms):
-            own = {factor: factor.options for factor in term.factors}
-            if set(asked) == set(own) and all(f.options.items() <= own[f].items() for f in asked):
-                return position
-        raise unknown_name("term", label, ["1", *labels])
+        fitting = [position for position, term in enumerate(terms) if _may_name(asked, term.written)]
+        found = [position for position in fitting if set(terms[position].written) == set(asked)] or fitting
+        if len(found) > 1:
+            raise SSANOVAError(
+                f"The term {label!r} is ambiguous. Choose from: {listing([labels[k] for k in found])}."
+            )
+        if not found:
+            raise unknown_name("term", label, ["1", *labels])
+        return found[0]
 
     def has_term(self, factors: Iterable[Factor]) -> bool:
         """Whether a term has just these factors. s(x) holds the linear x, so it may stand for it."""
-        wanted = set(factors)
-        for term in self.terms:
-            own = {
-                f if f in wanted or f.call != "s" else Factor("", f.arguments, {}, "") for f in term.factors
-            }
-            if own == wanted:
-                return True
-        return False
+        choices = [
+            [wanted] + [f for f in self.factors if not wanted.call and _smooths(f, wanted.arguments)]
+            for wanted in factors
+        ]
+        candidates = map(frozenset, product(*choices))
+        return any(len(chosen) == len(choices) and chosen in self._by_factors for chosen in candidates)
+
+    def without_multiplier(self, term: Term) -> str:
+        """How the curve of s(x, by=z) is written alone."""
+        curve = term.factors[0]
+        options = [f"{name}={code}" for name, code in curve.options.items() if name != "by"]
+        return self.spelling.show(f"s({', '.join([*curve.arguments, *options])})")
 
     def _term(self, term: formulaic.parser.types.Term) -> Term:
         for factor in term.factors:
@@ -132,7 +155,18 @@ class Formula:
                 raise SSANOVAError(
                     f"{factor.expr} is not a variable. Wrap arithmetic in I(), as in I(2 * x)."
                 )
-        return Term(tuple(dict.fromkeys(self._factor(factor.expr) for factor in term.factors)))
+        factors = tuple(dict.fromkeys(self._factor(factor.expr) for factor in term.factors))
+        for curve in (factor for factor in factors if factor.by is not None):
+            if len(factors) > 1:
+                raise SSANOVAError(
+                    f"{curve.label} cannot enter an interaction, as it does in {Term(factors).label}. Cross "
+                    "the variable in by= too, as in s(x)*z*g."
+                )
+            multiplier = self._factor(str(curve.by))
+            if multiplier.call:
+                raise SSANOVAError(f"by= in {curve.label} takes a numeric variable, not {multiplier.label}.")
+            return Term((curve, multiplier), multiplier)
+        return Term(factors)
 
     def _factor(self, code: str) -> Factor:
         try:
@@ -150,12 +184,29 @@ class Formula:
         arguments = tuple(ast.unparse(argument) for argument in node.args)
         if not arguments or (len(arguments) > 1 and call != "s"):
             raise SSANOVAError(f"{label} needs one variable, then any options by name.")
-        return Factor(call, arguments, options, label)
+        if options.keys() >= set(FREEDOM_OPTIONS):
+            raise SSANOVAError(f"{label} takes df= or max_df=, but not both.")
+        return Factor(call, arguments, options, label, options.get("period"), options.get("by"))
+
+    def _refuse_repeated_curve(self, term: Term) -> None:
+        if term.multiplier is None:
+            return
+        crossed = frozenset([replace(term.factors[0], by=None), term.multiplier])
+        if crossed in self._by_factors:
+            raise SSANOVAError(
+                f"{term.label} and {self._by_factors[crossed].label} are the same curve. Remove one."
+            )
 
     def _check_interaction(self, term: Term) -> None:
-        if len(term.factors) == 1:
+        if len(term.written) == 1:
             return
         for factor in term.factors:
+            main = self._by_factors.get(frozenset([factor]))
+            if _freedom(factor) and (main is None or not _freedom(main.factors[0])):
+                raise SSANOVAError(
+                    f"Degrees of freedom belong to a main effect, but {factor.label} is only in "
+                    f"{term.label}. Give them to the main effect, or remove them."
+                )
             if factor.call in ("ped", "offset"):
                 raise SSANOVAError(f"{factor.label} cannot enter an interaction, as it does in {term.label}.")
         if not term.smooth:
@@ -166,63 +217,41 @@ class Formula:
         for fewer in combinations(pieces, len(pieces) - 1):
             lower = Term(sum(fewer, ()))
             if not self.has_term(lower.factors):
-                crossed = "*".join(factor.label for factor in term.factors)
+                crossed = "*".join(Term(piece).label for piece in pieces)
                 raise SSANOVAError(
                     f"{term.label} is only the part that its lower-order terms leave, and {lower.label} is "
                     f"not in the model. Write {crossed} to include them."
                 )
 
 
-_algebra = lru_cache(maxsize=256)(formulaic.Formula)  # Refits and cross-validation repeat their formulas.
+def _smooths(factor: Factor, arguments: tuple[str, ...]) -> bool:
+    return factor.call == "s" and factor.arguments == arguments and factor.by is None
 
 
-def _parsed(code: str, spelling: Spelling) -> formulaic.Formula:
-    try:
-        _refuse_traps(code, spelling)
-        return _algebra(code)
-    except SyntaxError:
-        reason = "a factor is not valid Python. Wrap a chain of calls in I()."
-    except (FormulaicError, TypeError) as error:
-        reason = spelling.show(str(error).splitlines()[0])
-    raise SSANOVAError(f"Cannot read the formula {spelling.show(code)!r}: {reason}")
+def _freedom(factor: Factor) -> dict[str, str]:
+    return {name: code for name, code in factor.options.items() if name in FREEDOM_OPTIONS}
 
 
-def _refuse_traps(code: str, spelling: Spelling) -> None:
-    """Refuse what the algebra would quietly drop, and the operators that have no meaning here."""
-    if not re.search(r"\*\*|[-^.|]", code):
-        return
-    for before, after in pairwise(tokenize(code)):
-        written = spelling.show(before.token)
-        if after.token in ("**", "^") and before.kind in (Token.Kind.NAME, Token.Kind.PYTHON):
-            raise SSANOVAError(f"In a formula, a power of {written} is {written}. Write I({written}**2).")
-        if before.token == "-" and after.token.startswith("offset("):
-            raise SSANOVAError("A minus removes a term. To subtract an offset, write + offset(-x).")
-        if after.token == "." or (after.kind is Token.Kind.OPERATOR and "." in after.token):
-            raise SSANOVAError("A formula must name its columns: the dot for all others is not supported.")
-        if after.token in ("|", "||"):
-            raise SSANOVAError("A formula has no | operator. For a random intercept, write re(g).")
-
-
-def _refuse_foreign_groups(text: str) -> None:
-    """Show how to write the random effects of lme4, and groupings crossed inside one re()."""
-    if found := re.search(r"\bre\(\s*(\w+)\s*[:,]\s*(\w+)\s*\)", text):
-        raise SSANOVAError(
-            f"re() takes one variable. For each pair of levels, write re({found[1]}):re({found[2]})."
-        )
-    found = re.search(r"[~+]\s*(\(([^()|`'\"]*)\|+([^()]*)\))", text)
-    if found:
-        group, slopes = found[3].strip(), re.findall(r"[^\W\d][\w.]*", found[2])
-        random = "/".join(f"re({name.strip()})" for name in group.split("/")).replace(":", "):re(")
-        remedy = " + ".join([random] + [f"{slope}:{random}" for slope in slopes])
-        raise SSANOVAError(f"{found[1]} is lme4's syntax. Write {remedy}.")
+def _may_name(asked: tuple[Factor, ...], own: tuple[Factor, ...]) -> bool:
+    """Whether a label's factors are a term's own, with some options left out."""
+    if Counter((f.call, f.arguments) for f in asked) != Counter((f.call, f.arguments) for f in own):
+        return False
+    return all(
+        any(f.arguments == o.arguments and f.options.items() <= o.options.items() for o in own) for f in asked
+    )
 
 
 def _refuse_two_settings(factors: Iterable[Factor]) -> None:
+    """Degrees of freedom may be left out where a factor is repeated, as they belong to its main effect."""
     seen: dict[Factor, Factor] = {}
     for factor in factors:
         first = seen.setdefault(factor, factor)
-        if {"kind": "'cubic'", **first.options} != {"kind": "'cubic'", **factor.options}:
+        stated = _freedom(first) or _freedom(factor)
+        defaults = {"kind": "'cubic'", **stated}
+        if defaults | first.options != defaults | factor.options:
             raise SSANOVAError(
                 f"{first.label} and {factor.label} smooth one variable in two ways. Write it the same way "
-                "everywhere, or copy the column under another name."
+                "everywhere."
             )
+        if _freedom(factor):
+            seen[factor] = factor

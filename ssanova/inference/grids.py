@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ssanova.formula.coders import LevelCoder, NumberCoder
+from ssanova.formula.coders import CycleCoder, LevelCoder, NumberCoder
 from ssanova.formula.columns import as_numbers, from_numbers, kind_of, observed_levels
 from ssanova.formula.objects import ObjectCoder
 from ssanova.formula.reader import complete_rows
 from ssanova.formula.terms import Factor
 from ssanova.inference.fitted import Fitted
+from ssanova.inference.functional import Points
 from ssanova.inference.locations import Locations
 from ssanova.inference.prediction import Prediction
 from ssanova.solver.families import Gaussian
@@ -21,7 +22,8 @@ from ssanova.support.errors import SSANOVAError, unknown_name
 
 CURVE_POINTS = 200
 _POINTS_BY_DIMENSION = (CURVE_POINTS, 50, 15, 7)
-_FEW_LEVELS = 30
+FEW_LEVELS = 30
+_POINTS_PER_CYCLE, _MOST_POINTS = 24, 5_000
 
 
 def check_variable(fitted: Fitted, name: Any) -> None:
@@ -40,24 +42,64 @@ def is_discrete(fitted: Fitted, name: str) -> bool:
     distinct = column.nunique()
     if any(len(coder.levels) >= distinct for coder in factors):  # Each value is a level.
         return True
-    return kind_of(column) == "number" and distinct <= (_FEW_LEVELS if factors else 2)
+    return kind_of(column) == "number" and distinct <= (FEW_LEVELS if factors else 2)
 
 
-def curve_points(fitted: Fitted, name: str) -> int:
-    """Enough points to draw the fastest oscillation along a column."""
+def curve_points(fitted: Fitted, name: str, component: int | None = None) -> int:
+    """Enough points to draw the fastest oscillation along a column: of one component, or of the whole fit."""
     uses = [zip(tensor.product.keys, tensor.used, strict=True) for tensor in fitted.design.tensors]
     splines = [f for f, kind in fitted.structure.domains.kinds.items() if kind in ("cubic", "linear")]
     along = [factor for factor in splines if name in fitted.reader.columns([factor])]
-    return max([CURVE_POINTS] + [3 * used for pairs in uses for key, used in pairs if key in along])
+    counts = [CURVE_POINTS] + [3 * used for pairs in uses for key, used in pairs if key in along]
+    factors = fitted.formula.factors if component is None else fitted.factors([component])
+    for cycle in _cycles(fitted, factors, name):
+        column = fitted.dataset.frame[name] if component is None else term_column(fitted, component, name)
+        cycles = np.ptp(as_numbers(column.dropna(), name)) / cycle.period
+        counts.append(min(int(_POINTS_PER_CYCLE * cycles), _MOST_POINTS))
+    return max(counts)
+
+
+def _cycles(fitted: Fitted, factors: Sequence[Factor], name: str) -> list[CycleCoder]:
+    """The coders of the factors that are periodic in a column itself."""
+    coders = [fitted.reader.coders[factor] for factor in factors]
+    return [
+        c for c in coders if isinstance(c, CycleCoder) and c.expressions[0].is_column and c.columns == [name]
+    ]
+
+
+def term_column(fitted: Fitted, component: int, name: str) -> pd.Series:
+    """A fitted column. If the term only repeats along it, each value moves into the first whole cycle."""
+    column, factors = fitted.dataset.frame[name], fitted.factors([component])
+    cycles = _cycles(fitted, factors, name)
+    if not cycles or len(cycles) < sum(name in fitted.reader.columns([factor]) for factor in factors):
+        return column
+    cycle, numbers = max(cycles, key=lambda coder: coder.period), as_numbers(column, name)
+    clock, first = cycle.unwound(numbers), np.nanargmin(numbers)
+    if np.nanmax(clock) - clock[first] <= cycle.period:
+        return column
+    start = numbers[first] + np.mod(-clock[first], cycle.period)
+    return pd.Series(from_numbers(start + np.mod(clock, cycle.period), column), column.index, name=name)
+
+
+def multiplier_of(fitted: Fitted, component: int) -> Factor | None:
+    """The z of a component s(x, by=z). Its effect is shown at z = 1, which is the curve itself."""
+    terms = fitted.formula.terms
+    return terms[component].multiplier if 0 <= component < len(terms) else None
+
+
+def shown_factors(fitted: Fitted, component: int) -> list[Factor]:
+    """The factors that a component's effect varies over."""
+    factors = fitted.factors([component]) + fitted.offsets([component])
+    return [factor for factor in factors if factor != multiplier_of(fitted, component)]
 
 
 def variable_grid(fitted: Fitted, name: str, count: int, column: pd.Series | None = None) -> pd.Series:
     """A column's levels, or `count` even steps over its range, with more where a long tail crowds it."""
     column = (fitted.dataset.frame[name] if column is None else column).dropna()
     if is_discrete(fitted, name):
-        levels = observed_levels(column)
+        levels = observed_levels(column).infer_objects()
         categorical = isinstance(column.dtype, pd.CategoricalDtype)
-        return pd.Series(levels, name=name, dtype=column.dtype if categorical else None)
+        return pd.Series(levels, name=name, dtype=column.dtype if categorical else levels.dtype)
     numbers = as_numbers(column, name)
     steps = np.linspace(numbers.min(), numbers.max(), count)
     if np.ptp(np.quantile(numbers, [0.05, 0.95])) < 0.2 * np.ptp(numbers):
@@ -73,9 +115,8 @@ def crossed(pieces: Sequence[pd.DataFrame | pd.Series]) -> pd.DataFrame:
 
 
 def term_grid(fitted: Fitted, component: int) -> pd.DataFrame:
-    """A grid over the columns of one component."""
-    reader, frame = fitted.reader, fitted.dataset.frame
-    factors = fitted.factors([component]) + fitted.offsets([component])
+    """A grid over the columns of one component, less any empty cells."""
+    reader, frame, factors = fitted.reader, fitted.dataset.frame, shown_factors(fitted, component)
     if not factors:
         return pd.DataFrame(index=range(1))
     ids = id_columns(fitted, factors)
@@ -85,13 +126,19 @@ def term_grid(fitted: Fitted, component: int) -> pd.DataFrame:
     continuous = [name for name in single if not is_discrete(fitted, name)]
     count = _POINTS_BY_DIMENSION[min(len(continuous) + len(composite) + bool(ids), 4) - 1]
     if len(continuous) == 1 and count == CURVE_POINTS:
-        count = curve_points(fitted, continuous[0])
+        count = curve_points(fitted, continuous[0], component)
     pieces: list[Any] = [frame[ids].drop_duplicates()] if ids else []
-    pieces += [variable_grid(fitted, name, count) for name in single]
+    pieces += [variable_grid(fitted, name, count, term_column(fitted, component, name)) for name in single]
     if composite:
         pieces.append(rows_along(fitted, composite, count))
     grid = crossed(sorted(pieces, key=lambda piece: names.index(pd.DataFrame(piece).columns[0])))
-    return grid[names + [name for name in grid if name not in names]]
+    for gap in fitted.structure.aliasing.gaps:
+        grid = grid[~gap.holds(reader.values(grid, factors), len(grid))].reset_index(drop=True)
+    grid, multiplier = (
+        grid[names + [name for name in grid if name not in names]],
+        multiplier_of(fitted, component),
+    )
+    return grid if multiplier is None or multiplier.label in grid else grid.assign(**{multiplier.label: 1.0})
 
 
 def id_columns(fitted: Fitted, factors: Sequence[Factor]) -> list[str]:
@@ -119,9 +166,22 @@ def rows_along(fitted: Fitted, factors: list[Factor], steps: Array | int) -> pd.
     return rows.iloc[chosen].assign(**{coders[factor].names[0]: values[factor][chosen] for factor in factors})
 
 
+class _EffectLocations(Locations):
+    """Where one component is shown. Unlike a prediction, it has a value in an empty cell."""
+
+    def __init__(self, fitted: Fitted, component: int, grid: pd.DataFrame) -> None:
+        self._multiplier, offsets = multiplier_of(fitted, component), fitted.offsets([component])
+        super().__init__(fitted, grid, [] if offsets else shown_factors(fitted, component), offsets)
+
+    def _checked(self, points: Points) -> Points:
+        if self._multiplier is None:
+            return points
+        return points._replace(values={**points.values, self._multiplier: np.ones(len(points.offset))})
+
+
 def effect_at(fitted: Fitted, component: int, grid: pd.DataFrame) -> Prediction:
     """One component, on the link scale, at rows in the model's own columns."""
-    locations = Locations(fitted, grid, fitted.factors([component]), fitted.offsets([component]))
+    locations = _EffectLocations(fitted, component, grid)
     return Prediction(locations, [component], fitted.averaged_posterior, Gaussian())
 
 

@@ -14,7 +14,7 @@ from ssanova.inference.fitted import Fitted
 from ssanova.inference.functional import Points
 from ssanova.solver.sample import even_chunks, take_values
 from ssanova.support.arrays import Array
-from ssanova.support.errors import SSANOVAError, warn
+from ssanova.support.errors import SSANOVAError, listing, warn
 from ssanova.support.frames import as_pandas
 from ssanova.support.threads import parallel_map
 
@@ -41,7 +41,9 @@ class Locations:
         self.averages = not complete_rows(
             self.frame, [name for name in self.needed if name in modelled]
         ).all()
-        self._points = None if self.averages or self.frame.shape[0] == 0 else self._read(self.frame)
+        self._points = (
+            None if self.averages or self.frame.shape[0] == 0 else self._checked(self._read(self.frame))
+        )
 
     @classmethod
     def of(cls, fitted: Fitted, new: Any, components: Sequence[int]) -> "Locations":
@@ -70,6 +72,21 @@ class Locations:
         return Points(
             self.fitted.reader.values(frame, self.factors), self.fitted.reader.offset(frame, self.offsets)
         )
+
+    def _checked(self, points: Points) -> Points:
+        """A prediction in an empty cell is an error. An average or a difference that needs one is NaN."""
+        for gap in self.fitted.structure.aliasing.gaps:
+            inside = gap.holds(points.values, len(points.offset))
+            if self.plain and inside.any():
+                row, term = inside.argmax(), self.fitted.labels[gap.tensors[-1].product.term]
+                names = self.fitted.reader.columns(f for f in self.factors if f in gap.keys)
+                cell = " and ".join(f"{name!r} is {listing([self.frame[name].iloc[row]])}" for name in names)
+                raise SSANOVAError(
+                    f"The fitted data have no rows where {cell}, so they do not determine {term} there. "
+                    "Leave that combination out of the new data."
+                )
+            points = points._replace(offset=np.where(inside, np.nan, points.offset))
+        return points
 
     def map(self, function: Callable[[Points], Result], size: int) -> Iterator[Result]:
         """A function of each chunk of the present rows."""

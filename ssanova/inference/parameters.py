@@ -1,7 +1,8 @@
 """The unpenalised terms' coefficients, in statsmodels' coding.
 
 The solver uses centred columns with the same span. Both codings are evaluated at a few probe points, which
-gives the linear map between them.
+gives the linear map between them. Where cells are empty, a column that the earlier ones span is left out, as
+in R.
 """
 
 import itertools
@@ -14,7 +15,7 @@ import pandas as pd
 
 from ssanova.basis.dense import DenseRows
 from ssanova.basis.tensor import Tensor
-from ssanova.formula.coders import LevelCoder
+from ssanova.formula.coders import LevelCoder, PartitionCoder
 from ssanova.formula.terms import Factor
 from ssanova.inference.fitted import CONSTANT, Fitted
 from ssanova.solver.sample import Values
@@ -23,7 +24,7 @@ from ssanova.support.arrays import Array
 
 def parameter_estimates(fitted: Fitted) -> tuple[pd.Series, pd.DataFrame]:
     """The coefficients and their covariance."""
-    tensors = fitted.design.tensors[: len(fitted.structure.pieces)]
+    tensors = fitted.structure.whole_pieces
     count = sum(tensor.size for tensor in tensors)
     probes = _probes(fitted, tensors)
     names, columns = [], []
@@ -33,9 +34,26 @@ def parameter_estimates(fitted: Fitted) -> tuple[pd.Series, pd.DataFrame]:
         names += [":".join(reversed(combination)) or "Intercept" for combination in labels]
         columns.append(reduce(_row_products, (matrix for _, matrix in coded), np.ones((count, 1))))
     to_solver = np.linalg.solve(DenseRows(tensors).rows(probes, count), np.hstack(columns))
+    if fitted.structure.aliasing.gaps:
+        lengths = np.linalg.norm(to_solver, axis=0)
+        to_solver = fitted.structure.aliasing.coordinates(tensors, to_solver)
+        kept, count = _first_independent(to_solver / lengths), len(to_solver)
+        to_solver, names = to_solver[:, kept], [names[position] for position in kept]
     to_user = np.linalg.inv(to_solver)
     covariance = fitted.scale * to_user @ fitted.posterior.covariance[:count, :count] @ to_user.T
     return pd.Series(to_user @ fitted.coefficients[0][:count], names), pd.DataFrame(covariance, names, names)
+
+
+def _first_independent(columns: Array) -> list[int]:
+    """The earliest columns that span all. Each is at most of length one."""
+    kept = []
+    for _ in range(len(columns)):
+        lengths = np.linalg.norm(columns, axis=0)
+        # A variable far from its origin leaves a short remainder that is not rounding.
+        kept.append(int(np.argmax(lengths > min(1e-7, lengths.max() / 100))))
+        direction = columns[:, kept[-1]] / lengths[kept[-1]]
+        columns = columns - np.outer(direction, direction @ columns)
+    return sorted(kept)
 
 
 def _row_products(first: Array, second: Array) -> Array:
@@ -66,6 +84,8 @@ def _one_more(smaller: dict[Factor, bool], larger: dict[Factor, bool]) -> bool:
 
 def _coded(fitted: Fitted, factor: Factor, full: bool, values: Array) -> tuple[list[str], Array]:
     coder: Any = fitted.reader.coders[factor]
+    if isinstance(coder, PartitionCoder) and full:
+        return coder.with_first(values)
     if not isinstance(coder, LevelCoder):
         return coder.names, values
     names, matrix = coder.coding(full)

@@ -8,10 +8,19 @@ import numpy as np
 import pandas as pd
 
 from ssanova.formula.objects import EmbeddingCoder
+from ssanova.formula.reader import complete_rows
 from ssanova.inference.averages import paired_differences
 from ssanova.inference.bands import pointwise_critical
 from ssanova.inference.fitted import CONSTANT, Fitted
-from ssanova.inference.grids import CURVE_POINTS, crossed, curve_points, effect_at
+from ssanova.inference.grids import (
+    CURVE_POINTS,
+    crossed,
+    curve_points,
+    effect_at,
+    multiplier_of,
+    shown_factors,
+    term_column,
+)
 from ssanova.report import marks
 from ssanova.report.scales import Scale
 from ssanova.report.surfaces import draw_embedding, draw_surfaces
@@ -39,15 +48,36 @@ def plot_terms(fitted: Fitted, terms: Any, ax: Axes | None, alpha: float) -> Fig
     columns = 2 if count == 4 else 3 if count <= 9 else 4
     figure, axes = panels(count, ax=ax, columns=columns, size=(5.8, 4.3) if count == 1 else (4.2, 3.3))
     for panel, component in zip(axes, components, strict=True):
-        note = _Panel(panel, TermVariables(fitted, component), alpha).draw()
+        note = _Panel(panel, _ShownVariables(fitted, component), alpha).draw()
         marks.add_title(panel, fitted.labels[component], note)
     return figure
+
+
+class _ShownVariables(TermVariables):
+    """A periodic term is shown over one cycle, and s(x, by=z) without z."""
+
+    def __init__(self, fitted: Fitted, component: int) -> None:
+        super().__init__(fitted, component)
+        self.factors, self.multiplier = shown_factors(fitted, component), multiplier_of(fitted, component)
+        shown, complete = (
+            fitted.reader.columns(self.factors),
+            complete_rows(fitted.dataset.frame, self.columns),
+        )
+        self.discrete = [name for name in self.discrete if name in shown]
+        hidden = [] if self.multiplier is None else [self.multiplier.label, *self.columns]
+        self.scales = [
+            Scale(term_column(fitted, component, scale.name)[complete], scale.name)
+            if scale.name in shown
+            else scale
+            for scale in self.scales
+            if scale.name in shown or scale.name not in hidden
+        ]
 
 
 class _Panel:
     """Each way of drawing returns the small print that explains it."""
 
-    def __init__(self, panel: Axes, term: TermVariables, alpha: float) -> None:
+    def __init__(self, panel: Axes, term: _ShownVariables, alpha: float) -> None:
         self.panel, self.term, self.alpha = panel, term, alpha
         slope = term.slope_variable()
         rest = [scale for scale in term.scales if scale is not slope]
@@ -60,10 +90,11 @@ class _Panel:
         coders = [term.fitted.reader.coders[factor] for factor in term.factors]
         if len(coders) == 1 and isinstance(coders[0], EmbeddingCoder) and coders[0].source.shape[1] > 1:
             return draw_embedding(panel, term, self.alpha)
+        unit = self.slope.name if self.slope else term.multiplier.label if term.multiplier else None
         if len(self.scales) > 1:
-            return draw_surfaces(panel, term, self.alpha)
+            return draw_surfaces(panel, term, self.alpha) + f"; per unit of {unit}" * bool(unit)
         marks.draw_zero(panel)
-        per_unit = "" if self.slope is None else f", per unit of {self.slope.name}"
+        per_unit = f", per unit of {unit}" * bool(unit)
         panel.set_ylabel(wrapped(f"Effect on {term.fitted.effect_name}{per_unit}", 36))
         names = term.ids + term.discrete
         groups, codes = term.groups(names)
@@ -90,7 +121,7 @@ class _Panel:
 
     def _curves(self, scale: Scale, groups: pd.DataFrame, codes: Array) -> str:
         panel, fitted, lines = self.panel, self.term.fitted, []
-        x, curves = self._along(scale, groups, curve_points(fitted, scale.name))
+        x, curves = self._along(scale, groups, curve_points(fitted, scale.name, self.term.component))
         shades = marks.series_colours(len(groups), all(is_ordered(fitted, name) for name in groups))
         for code, (curve, shade) in enumerate(zip(curves, shades, strict=True)):
             own = scale.observed[codes == code]

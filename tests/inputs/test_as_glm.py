@@ -45,6 +45,13 @@ RIGHT_HAND_SIDES = [
     "C(g, levels=['c', 'a', 'b'])",
     "C(g, [[1, 0], [1, 1], [0, 3]])",
     "poly(x, 2)*h",
+    "I(scale(x) + scale(x)**2)",
+    "I(center(x) * center(z) - center(x))",
+    "bs(x, df=5, include_intercept=True)",
+    "0 + bs(x, df=5, include_intercept=True) + g",
+    "bs(x, df=5, include_intercept=True)*h",
+    "bs(x, df=4, include_intercept=True):z",
+    "0 + hashed(subject, levels=4)",
 ]
 
 
@@ -57,8 +64,26 @@ def test_names_and_coding(terms):
     assert_allclose(found.components().sum(axis=1), expected.fittedvalues, atol=1e-9)
 
 
-def test_contrasts_may_be_an_array():
-    found = fit("y ~ C(g, M)", context={"M": np.array([[0, 0], [1, 0], [0, 1]])})
+@pytest.mark.parametrize(
+    "term",
+    ["x.apply(lambda v: np.log(v))", "x.map(lambda v: log(v) * one)", "I([np.log(v) * one for v in x])"],
+)
+def test_nested_code_sees_modules_and_the_callers_variables(term):
+    found = fit(f"y ~ {term}", context={"one": 1})
+    assert_allclose(found.predict(DATA[:5]), fit("y ~ np.log(x)").predict()[:5])
+
+
+@pytest.mark.parametrize("column", ["subject", "label"])
+def test_hashed_values_are_levels(column):
+    data, terms = DATA.assign(label="s" + DATA["subject"].astype(str)), f"hashed({column}, levels=16)"
+    columns = formulaic.model_matrix(f"0 + {terms}", data).to_numpy(float)
+    expected = columns @ np.linalg.lstsq(columns, data["y"])[0]
+    assert_allclose(fit(f"y ~ {terms}", data).predict(data[::-1]), expected[::-1])
+
+
+@pytest.mark.parametrize("contrasts", ["M", "Treatment", "Treatment()", "contr.treatment"])
+def test_contrasts_may_be_an_array_or_a_name(contrasts):
+    found = fit(f"y ~ C(g, {contrasts})", context={"M": np.array([[0, 0], [1, 0], [0, 1]])})
     assert_allclose(found.params, fit("y ~ g").params)
 
 

@@ -54,6 +54,23 @@ def test_the_difference_of_two_groups_is_twice_the_deviation_of_one(term):
     np.testing.assert_allclose(table[["mean", "mean_se"]], 2 * own[["mean", "mean_se"]], rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("term", "column", "value"),
+    [("h", "h", "u"), ("flag", "flag", 1), ("C(w)", "w", 2), ("z", "z", 0.1), ("day", "day", "2020-01-11")],
+)
+def test_a_difference_stays_where_both_groups_have_data_at_the_fixed_values(term, column, value):
+    data = study(900).assign(day=lambda d: pd.Timestamp("2020") + pd.to_timedelta(100 * d["z"], "D"))
+    there = data["z"] < 0.45 if column in ("z", "day") else data[column] == value
+    data = data[~(there & (data["g"] == "b") & (data["x"] < 1.5))]
+    along = fit(f"y ~ s(x)*g*{term}", data).difference("x", "g", "a", "b", {column: value}).table["x"]
+    assert 1.5 <= along.min() < 1.6 and along.max() > 1.9
+    additive = fit(f"y ~ s(x)*g + {term}", data)
+    pd.testing.assert_frame_equal(
+        additive.difference("x", "g", "a", "b", {column: value}).table,
+        additive.difference("x", "g", "a", "b").table,
+    )
+
+
 def test_a_difference_is_not_for_one_subject():
     with pytest.raises(ssa.SSANOVAError, match=r"population.*'subject'"):
         fit("y ~ s(x)*h + re(subject)").difference("x", "h", "u", "v", {"subject": 1})

@@ -36,13 +36,18 @@ def _close_figures():
 def test_the_summary_and_the_plots_take_any_fit(case):
     found = FITS[case]()
     assert "nan" not in found.summary().as_text().lower().split()
-    for figure in (found.plot(), found.plot_prediction("x", by="g")):
+    terms, prediction = found.plot(), found.plot_prediction("x", by="g")
+    for figure in (terms, prediction):
         figure.draw_without_rendering()
+    assert len(terms.axes) == len(found.terms)
+    for panel in (*terms.axes, *prediction.axes):
+        assert panel.lines and all(np.isfinite(line.get_xydata()).all() for line in panel.lines)
 
 
 def test_the_summary_counts_dropped_rows():
-    assert "17" not in str(fit("y ~ 1").summary().extra_txt)
-    assert "17" in str(fit("y ~ s(x)", changed("x", np.nan, range(17))).summary().extra_txt)
+    assert "missing values" not in fit("y ~ s(x)").summary().as_text()
+    gapped = fit("y ~ s(x)", changed("x", np.nan, range(17)))
+    assert "missing values: 17, from 'x' (17)" in gapped.summary().as_text()
 
 
 def test_a_fit_that_did_not_converge_says_so(monkeypatch):

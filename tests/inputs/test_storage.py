@@ -1,6 +1,7 @@
 """The same data give the same results, however they are held."""
 
 import pickle
+import re
 import subprocess
 import sys
 from decimal import Decimal
@@ -36,7 +37,9 @@ STORAGE = {
     "big-endian": lambda d: d.astype({"x": ">f8", "flag": ">i2"}),
     "polars": pl.from_pandas,
     "polars enum": lambda d: pl.from_pandas(d).cast({"g": pl.Enum(["a", "b", "c"]), "flag": pl.Boolean}),
+    "polars category": lambda d: pl.from_pandas(d).cast({"g": pl.Categorical}),
     "Arrow table": pa.Table.from_pandas,
+    "Arrow dictionary": lambda d: pa.table({**d, "g": pa.array(d["g"]).dictionary_encode()}),
     "in the index": lambda d: d.set_index(["g", "x"]),
     "columns reversed": lambda d: d.iloc[:, ::-1],
     "other columns": lambda d: d.assign(h=None, w=np.inf, notes=[[]] * len(d)).rename(columns={"person": 0}),
@@ -100,7 +103,55 @@ def test_a_bernoulli_response_may_be_two_labels(labels, event):
         labelled = pd.Categorical.from_codes(codes, dtype=labels)
     found = fit("y ~ s(x)", data.assign(y=labelled), family="bernoulli")
     assert_allclose(found.resid, fit("y ~ s(x)", data, family="bernoulli").resid)
-    assert event is None or event in str(found.summary())
+    assert re.findall(r"Event:?\s+(\w+)", str(found.summary())) == ([] if event is None else [event])
+
+
+@pytest.mark.parametrize("storage", ["polars category", "Arrow dictionary"])
+@pytest.mark.parametrize("ascending", [True, False])
+def test_the_levels_of_an_unordered_category_do_not_follow_the_rows(storage, ascending):
+    found = fit("y ~ g", STORAGE[storage](DATA.sort_values("g", ascending=ascending)))
+    pd.testing.assert_series_equal(found.params, fit("y ~ g").params)
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [
+        pa.Table.from_pandas,
+        lambda d: pa.Table.from_pandas(d).to_pandas(types_mapper=pd.ArrowDtype),
+        lambda d: pa.Table.from_pandas(d).to_pandas(types_mapper=pd.ArrowDtype).set_index("g"),
+        lambda d: pl.from_pandas(d.astype({"g": object})).cast({"g": pl.Enum(["c", "a", "b"])}),
+    ],
+)
+@pytest.mark.parametrize("formula", ["y ~ g", "y ~ s(g)"])
+def test_an_ordered_category_keeps_its_order(stored, formula):
+    data = GAPS.assign(y=GAPS["y"] + (GAPS["g"] == "b"))
+    data = data.astype({"g": pd.CategoricalDtype(["c", "a", "b"], ordered=True)})
+    found, expected = fit(formula, stored(data)), fit(formula, data)
+    pd.testing.assert_series_equal(found.params, expected.params)
+    assert_allclose(found.predict(stored(data)), expected.predict(data))
+
+
+def test_polars_needs_no_pyarrow():
+    script = """
+import sys
+sys.modules["pyarrow"] = None
+import numpy as np, polars as pl, ssanova
+row = pl.int_range(60, eager=True)
+data = pl.DataFrame({"row": row, "lists": [[1, 2]] * 60}).with_columns(
+    flag=pl.when(row > 0).then(row % 2 == 0),
+    text=(row % 3).cast(pl.String),
+    category=(row % 5).cast(pl.String).cast(pl.Categorical),
+    enum=(row % 7).cast(pl.String).cast(pl.Enum(list("6543210"))),
+    date=(row**2).cast(pl.Date),
+    zoned=(row**3 * 10**9).cast(pl.Datetime("us", "Asia/Tokyo")),
+    duration=(row**4 * 10**8).cast(pl.Duration("us")),
+    y=2 * row**2 + (row % 3 == 1),
+)
+fit = ssanova.fit("y ~ flag + text + category + enum + date + zoned + duration", data)
+assert fit.nobs == 59 and "enum[T.0]" in fit.params
+np.testing.assert_allclose(fit.params[["date", "text[T.1]"]], [2, 1], rtol=1e-6)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 @pytest.mark.parametrize("name", INDEXES)

@@ -41,6 +41,28 @@ def test_spacing_order_and_options_of_a_label_do_not_matter(label):
     assert found.effect(label).equals(found.effect(exact))
 
 
+@pytest.mark.parametrize(
+    ("terms", "expected"),
+    [
+        ("s(x)", {}),
+        (
+            "s(x, df=7) + s(z, max_df=2 + 0.5)",
+            {"s(x, df=7)": (7, False), "s(z, max_df=2 + 0.5)": (2.5, True)},
+        ),
+        ("s(x, df=3)*g", {"s(x, df=3)": (3, False)}),
+        ("s(x, df=3) + s(x)*g", {"s(x, df=3)": (3, False)}),
+        ("s(x)*g + s(x, max_df=3)", {"s(x, max_df=3)": (3, True)}),
+        ("s(x) + s(x, period=0.3, df=4)", {"s(x, period=0.3, df=4)": (4, False)}),
+        ("s(x) + s(x, by=z, df=4)", {"s(x, by=z, df=4)": (4, False)}),
+        ("s(g, df=1) + s(x, z, df=9)", {"s(g, df=1)": (1, False), "s(x, z, df=9)": (9, False)}),
+    ],
+)
+def test_degrees_of_freedom_belong_to_main_effects(terms, expected):
+    domains = ssa.SSANOVA.from_formula(f"y ~ {terms}", DATA)._structure.domains
+    assert {factor.label: stated for factor, stated in domains.degrees_of_freedom.items()} == expected
+    assert expected.keys() <= {term.label for term in domains.reader.formula.terms}
+
+
 def test_the_scale_of_a_prediction():
     found = fit("y ~ s(x) + offset(z)", study(family="poisson"), family="poisson")
     linear = found.components().sum(axis=1)
@@ -79,7 +101,9 @@ def test_one_model_gives_separate_fits():
     ],
 )
 def test_components_average_to_zero_along_each_variable(terms, measure):
-    found = fit(f"y ~ {terms}", measure=measure)
+    # A signal in every term, since one that is shrunk to zero averages to zero under any measure.
+    signal = 5 * np.exp(np.sin(4 * DATA["x"]) + 2 * DATA["z"] + (DATA["g"] == "b"))
+    found = fit(f"y ~ {terms}", DATA.assign(y=DATA["y"] + signal), measure=measure)
 
     def support(name):
         if name == "g":
@@ -96,7 +120,7 @@ def test_components_average_to_zero_along_each_variable(terms, measure):
             new = DATA[:1].drop(columns=name).merge(pd.DataFrame({name: support(name)}), how="cross")
             with warnings.catch_warnings(action="ignore", category=ssa.SSANOVAWarning):
                 values = found.predict(new, term)
-            assert abs(values.mean()) <= 1e-4 * values.abs().max(), (term, name)
+            assert abs(values.mean()) < 1e-4 * values.abs().max(), (term, name)
 
 
 def test_a_factor_is_ordinal_if_its_category_is_ordered():

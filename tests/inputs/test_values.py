@@ -77,7 +77,8 @@ def test_a_time_of_day_is_a_duration():
 
 
 def test_a_period_over_dates_has_a_unit():
-    found = fit("y ~ s(x, period='700D')", DATA.assign(x=DATES))
+    found = fit("y ~ s(x, period='700D')", DATA.assign(x=DATES, y=np.sin(2 * np.pi * DAYS / 700) + DATA["z"]))
+    assert np.ptp(found.predict()) == pytest.approx(2, abs=0.2)
     assert_allclose(found.predict((DATES + pd.Timedelta("700D")).to_frame()), found.predict(), atol=1e-9)
 
 
@@ -196,6 +197,7 @@ def test_separation_ends_with_finite_numbers_and_one_warning(formula, term):
         found = fit(formula, DATA.assign(y=DATA["x"] > 1.5), family="bernoulli")
     assert len(caught) == 1
     assert np.isfinite(found.predict(which="linear", interval=True).to_numpy()).all()
+    assert ((found.predict() > 0.5) == (DATA["x"] > 1.5)).mean() > 0.95
 
 
 @pytest.mark.parametrize("term", ["re(person)", "ped(strangers)"])
