@@ -50,3 +50,8 @@ def score(
         "warnings": watch.warning_text,
     }
     return record, watch, fit
+
+
+def record_of(limit: float, pair: tuple[Draw, dict[str, Any]]) -> dict[str, Any]:
+    """The part of `score` that is small enough to send back from another process."""
+    return score(*pair, limit)[0]

@@ -6,7 +6,6 @@ To run another version of the package on the same cases, name its folder in PYTH
 import argparse
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -14,8 +13,9 @@ from benchmarks.seeded import heading, in_processes, seeded_parser
 from benchmarks.sweep.generator import NAMES, UNRELEASED, draw_case
 from benchmarks.sweep.judge import judge
 from benchmarks.sweep.report import report
+from benchmarks.sweep.runner import run_seed
 from benchmarks.sweep.stored import gaps, stacked
-from benchmarks.sweep.timing import warm_up, with_time_verdicts
+from benchmarks.sweep.timing import with_time_verdicts
 
 
 def _names(text: str) -> list[str]:
@@ -37,15 +37,6 @@ def _arguments() -> argparse.Namespace:
     return arguments
 
 
-def _run(arguments: argparse.Namespace, seed: int) -> tuple[dict[str, Any], str, pd.DataFrame | None] | None:
-    case = draw_case(seed)
-    if any(map(case.has, arguments.without)) or not all(map(case.has, arguments.only)):
-        return None
-    warm_up()
-    verdict = judge(case, arguments.limit)
-    return verdict.record, str(case), verdict.probe
-
-
 def _show(seed: int, limit: float) -> None:
     case = draw_case(seed)
     print(case, case.options, f"dispersion {case.dispersion:g}", case.data.describe().T, sep="\n", flush=True)
@@ -63,7 +54,8 @@ def main() -> None:
         _show(arguments.seed, arguments.limit)
         return
     seeds = range(arguments.first, arguments.first + arguments.count)
-    results = list(filter(None, in_processes(partial(_run, arguments), seeds, arguments.jobs)))
+    run = partial(run_seed, without=arguments.without, only=arguments.only, limit=arguments.limit)
+    results = list(filter(None, in_processes(run, seeds, arguments.jobs)))
     if not results:
         raise SystemExit("Every case was skipped.")
     table = with_time_verdicts(pd.DataFrame(record for record, _, _ in results))
