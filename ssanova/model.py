@@ -2,26 +2,33 @@
 
 import inspect
 from collections.abc import Mapping
-from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import pandas as pd
 
 from ssanova.fitting.dataset import DataOptions, Dataset, load_frame
-from ssanova.fitting.domains import Domains
-from ssanova.fitting.estimation import Estimator, Options
-from ssanova.fitting.smoothing import check_table
-from ssanova.fitting.structure import Structure
+from ssanova.fitting.estimation import estimate
+from ssanova.fitting.options import Options
+from ssanova.fitting.robust import with_sandwich
 from ssanova.inference.fitted import Fitted
+from ssanova.report.cautions import cautions
 from ssanova.results import SSANOVAResults
+from ssanova.structure.domains import Domains
+from ssanova.structure.products import Structure
 from ssanova.support.arrays import keep_freed_memory
-from ssanova.support.errors import SSANOVAError, check_choice, unknown_name
+from ssanova.support.errors import SSANOVAError, unknown_name, warn
 from ssanova.support.frames import as_pandas, is_dask
 from ssanova.support.progress import progress_bar
 from ssanova.support.threads import single_threaded_blas
 
-_DEFAULT_ALPHA = {"reml": 1.0, "gcv": 1.4, "gacv": 1.0}
+# Options of other packages that are written another way here.
+_ELSEWHERE = {
+    "offset": 'Write an offset in the formula, as in "y ~ s(x) + offset(np.log(exposure))".',
+    "exposure": 'Write it in the formula, as in "y ~ s(x) + offset(np.log(exposure))".',
+    "var_weights": "Pass them as weights=.",
+    "cov_kwds": "Pass the column of the clusters as cluster=.",
+    "groups": 'Write a random effect in the formula, as in "y ~ s(x) + re(subject)".',
+}
 
 
 class SSANOVA:
@@ -41,7 +48,10 @@ class SSANOVA:
         data: Any,
         *,
         family: Any = "gaussian",
+        link: str | None = None,
         weights: Any = None,
+        freq_weights: Any = None,
+        sampling_weights: Any = None,
         missing: str = "drop",
         measure: str = "data",
         ar1: str | tuple[str, str] | None = None,
@@ -57,9 +67,16 @@ class SSANOVA:
             A pandas, polars, Arrow or Dask table. It is never changed.
         family : str or statsmodels family
             "gaussian", "bernoulli", "binomial" (a proportion, with the trials as `weights`), "poisson",
-            "gamma" or "negative_binomial". The last three model the log of the mean.
+            "quasibinomial", "quasipoisson", "gamma" or "negative_binomial".
+        link : str, optional
+            "identity", "log", "logit", "probit", "cloglog", "inverse" or "sqrt". By default the identity for
+            the Gaussian, the logit for binary data and proportions, and the log for the rest.
         weights : str or array, optional
-            Precision weights, as statsmodels' `var_weights`.
+            Precision weights, as statsmodels' `var_weights`. For "bernoulli", sampling weights.
+        freq_weights : str or array, optional
+            How many times each row is repeated.
+        sampling_weights : str or array, optional
+            A survey's weights, on any scale. Intervals and tests then use the sandwich.
         missing : {"drop", "raise", "qple"}
             "qple" keeps rows with missing covariates, for Gaussian and Bernoulli responses.
         measure : {"data", "uniform"}
@@ -74,8 +91,9 @@ class SSANOVA:
         -------
         SSANOVA
         """
+        weighting = {"weights": weights, "freq_weights": freq_weights, "sampling_weights": sampling_weights}
         options = DataOptions.of(
-            context, family=family, weights=weights, missing=missing, measure=measure, ar1=ar1
+            context, family=family, link=link, missing=missing, measure=measure, ar1=ar1, **weighting
         )
         if is_dask(data):
             from ssanova.partitions.loading import load_partitions
@@ -91,6 +109,10 @@ class SSANOVA:
         alpha: float | None = None,
         select: bool = False,
         smoothing: pd.DataFrame | None = None,
+        *,
+        scale: float | None = None,
+        cov_type: str | None = None,
+        cluster: Any = None,
     ) -> SSANOVAResults:
         """Tune the smoothing parameters and fit.
 
@@ -104,37 +126,29 @@ class SSANOVA:
             Penalise each smooth term's linear part too, so that a useless term shrinks to zero.
         smoothing : DataFrame, optional
             A table as `SSANOVAResults.smoothing` returns it. These values are used, and none is tuned.
+        scale : float, optional
+            Hold the scale at this value. 1 gives the classical Poisson or binomial model, whose scale is
+            otherwise estimated if the data are overdispersed.
+        cov_type : {"robust"}, optional
+            Use the sandwich for intervals and tests, which then hold whatever each row's variance.
+        cluster : str or array, optional
+            Use the sandwich over these clusters, within which rows may be correlated.
 
         Returns
         -------
         SSANOVAResults
         """
-        options = self._options(method, alpha, select, smoothing)
+        dataset, structure = self._dataset, self._structure
+        options = Options.of(dataset.reader.family, method, alpha, select, smoothing, scale)
         keep_freed_memory()
-        task, covariates = self._dataset.task()
-        task = task if self._structure.has_constant else replace(task, shift=0.0)
+        task, likelihood, covariates = dataset.task(options.scale, structure.has_constant)
+        task, sandwich = with_sandwich(dataset, task, cov_type, cluster)
         with progress_bar("Fitting", unit="pass") as bar:
-            estimate = Estimator(self._structure, task, self._dataset.counts, options, bar.update).run()
-        return SSANOVAResults(Fitted(self._dataset, self._structure, options, estimate, covariates))
-
-    def _options(self, method: str, alpha: Any, select: Any, smoothing: Any) -> Options:
-        check_choice("method", method, _DEFAULT_ALPHA)
-        family = self._dataset.reader.family.name
-        if method != "reml" and method != (right := "gcv" if family == "gaussian" else "gacv"):
-            raise SSANOVAError(
-                f'method="{method}" does not apply to the {family} family. Use "{right}" or "reml".'
-            )
-        if alpha is not None and method == "reml":
-            raise SSANOVAError('alpha= belongs to method="gcv" or "gacv". REML has none.')
-        if alpha is not None and not (isinstance(alpha, Real) and 1 <= float(alpha) < float("inf")):
-            raise SSANOVAError(
-                f"alpha= multiplies the degrees of freedom, so it is at least 1, not {alpha!r}."
-            )
-        if select not in (True, False):
-            raise SSANOVAError(f"select= is True or False, not {select!r}.")
-        if smoothing is not None:
-            check_table(smoothing)
-        return Options(method, float(alpha or _DEFAULT_ALPHA[method]), bool(select), smoothing)
+            found, problem = estimate(structure, dataset, task, likelihood, options, bar.update)
+        fitted = Fitted.of(dataset, structure, options, problem, found, sandwich, covariates)
+        for message in cautions(fitted):
+            warn(message)
+        return SSANOVAResults(fitted)
 
     def __repr__(self) -> str:
         reader, rows = self._dataset.reader, self._dataset.counts.used
@@ -144,6 +158,8 @@ class SSANOVA:
 def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The options of `SSANOVA.from_formula`, and those of `SSANOVA.fit`."""
     for name in options:
+        if name in _ELSEWHERE:
+            raise SSANOVAError(f"There is no option {name}=. {_ELSEWHERE[name]}")
         if name not in _MODEL_OPTIONS + _FIT_OPTIONS:
             raise unknown_name("option", name, _MODEL_OPTIONS + _FIT_OPTIONS)
     model = {name: value for name, value in options.items() if name in _MODEL_OPTIONS}
@@ -160,8 +176,9 @@ def fit(formula: str, data: Any, **options: Any) -> SSANOVAResults:
     data : DataFrame
         A pandas, polars, Arrow or Dask table.
     **options
-        Those of `SSANOVA.from_formula` (family, weights, missing, measure, ar1, context) and of
-        `SSANOVA.fit` (method, alpha, select, smoothing).
+        Those of `SSANOVA.from_formula` (family, link, weights, freq_weights, sampling_weights, missing,
+        measure, ar1, context) and of `SSANOVA.fit` (method, alpha, select, smoothing, scale, cov_type,
+        cluster).
 
     Returns
     -------

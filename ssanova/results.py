@@ -8,19 +8,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
+from scipy.special import stdtr
 
 from ssanova.dependence import DcorTable
 from ssanova.inference.bands import pointwise_critical
 from ssanova.inference.difference import difference_table
 from ssanova.inference.fitted import Fitted
 from ssanova.inference.grids import effect_table
-from ssanova.inference.parameters import parameter_estimates
+from ssanova.inference.parameters import lone_coefficients, parameter_estimates
 from ssanova.inference.prediction import Prediction
 from ssanova.inference.projection import Projection, project
 from ssanova.inference.residuals import Likelihoods, Residuals
 from ssanova.inference.scores import DcorRequest, score_dependence, score_frames
-from ssanova.inference.tables import anova_table, at_level, smoothing_table
+from ssanova.inference.tables import anova_table, at_level, search_table, smoothing_table
 from ssanova.inference.variances import variance_table
 from ssanova.partitions.lazy import LazyResiduals, component_table, predict, residuals_of
 from ssanova.report.diagnostics import plot_diagnostics
@@ -46,11 +46,13 @@ class SSANOVAResults:
     terms : list of str
         The labels of the terms, without the constant "1".
     nobs : int
-        The number of rows used.
+        The number of rows used, each counted as often as `freq_weights` says.
     edf, df_resid : float
-        The effective degrees of freedom of the fit, and `nobs` less these.
+        The effective degrees of freedom of the fit, and `nobs` less these. With sampling weights, Kish's
+        effective number of rows stands in for `nobs`.
     scale : float
-        The error variance (Gaussian) or the squared coefficient of variation (gamma); otherwise 1.
+        The error variance (Gaussian), the squared coefficient of variation (gamma), or the factor by which
+        counts vary more than their family says.
     converged : bool
         Whether the search converged.
     dispersion : float or None
@@ -60,12 +62,13 @@ class SSANOVAResults:
     """
 
     def __init__(self, fitted: Fitted) -> None:
-        self._fitted, self._likelihoods = fitted, Likelihoods(fitted)
+        self._fitted, weighting, state = fitted, fitted.weighting, fitted.estimate.state
         self._variance_tables: dict[float, pd.DataFrame] = {}
         self.terms = [term.label for term in fitted.formula.terms]
-        self.nobs, self.edf, self.df_resid = fitted.dataset.counts.used, fitted.edf, fitted.df_resid
-        self.scale, self.converged = float(fitted.scale), fitted.estimate.tuner.converged
-        self.dispersion, self.ar1 = fitted.estimate.settings.dispersion, fitted.estimate.settings.correlation
+        self.nobs = fitted.dataset.counts.used if weighting.sampled else round(weighting.count)
+        self.edf, self.df_resid = fitted.edf, fitted.df_resid
+        self.scale, self.converged = float(fitted.scale), bool(state.converged)
+        self.dispersion, self.ar1 = map(state.likelihood.values.get, ("dispersion", "correlation"))
         if self.ar1 is not None:
             self.ar1 = float(np.sign(self.ar1) * abs(self.ar1) ** (1 / fitted.dataset.time_step))
 
@@ -90,8 +93,12 @@ class SSANOVAResults:
 
     @property
     def pvalues(self) -> pd.Series:
-        """Two-sided p-values of `params`, from the normal distribution."""
-        return 2 * ndtr(-self.tvalues.abs())
+        """Two-sided p-values of `params`, from Student's t wherever the scale or a sandwich is estimated."""
+        pvalues = 2 * stdtr(self._fitted.error_freedom, -self.tvalues.abs())
+        for label, name in lone_coefficients(self._fitted, pvalues.index).items():
+            if label in self._fitted.estimate.separated:  # Wald's test fails on a runaway coefficient.
+                pvalues[name] = self._anova.loc[label, "pvalue"]
+        return pvalues
 
     def cov_params(self) -> pd.DataFrame:
         """The posterior covariance of `params`."""
@@ -99,7 +106,7 @@ class SSANOVAResults:
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Intervals for `params` at level 1 − `alpha`, in the columns 0 and 1."""
-        reach = pointwise_critical(alpha) * self.bse
+        reach = pointwise_critical(alpha, self._fitted.error_freedom) * self.bse
         return pd.DataFrame({0: self.params - reach, 1: self.params + reach})
 
     @cached_property
@@ -127,6 +134,11 @@ class SSANOVAResults:
         """The signed root of each row's deviance."""
         return self._residuals.deviance
 
+    @cached_property
+    @single_threaded_blas()
+    def _likelihoods(self) -> Likelihoods:
+        return Likelihoods.of(self._fitted)
+
     @property
     def deviance(self) -> float:
         """The deviance; for Gaussian data, the weighted residual sum of squares."""
@@ -139,8 +151,8 @@ class SSANOVAResults:
 
     @property
     def aic(self) -> float:
-        """−2·`llf` + 2·`edf`, plus 2 for each of `ar1` and `dispersion`."""
-        return -2 * self.llf + 2 * (self.edf + (self.ar1 is not None) + (self.dispersion is not None))
+        """−2·`llf` + 2·`edf`, plus charges for tuning the smoothness, `ar1` and `dispersion`."""
+        return self._likelihoods.aic
 
     @cached_property
     @single_threaded_blas()
@@ -175,6 +187,17 @@ class SSANOVAResults:
         """
         return smoothing_table(self._fitted)
 
+    def search(self) -> pd.DataFrame:
+        """The record of the search that found this fit.
+
+        Returns
+        -------
+        DataFrame
+            A row for each `step`, with the number of `columns`, the `edf` and the `scale` after it, and the
+            `value` of the `criterion`.
+        """
+        return search_table(self._fitted)
+
     @single_threaded_blas()
     def variance_components(self, alpha: float = 0.05) -> pd.DataFrame:
         """The variances of the random terms and of the residual.
@@ -196,13 +219,19 @@ class SSANOVAResults:
 
     @single_threaded_blas()
     def predict(
-        self, new: Any = None, terms: Terms = None, which: str | None = None, interval: bool = False
+        self,
+        new: Any = None,
+        terms: Terms = None,
+        which: str | None = None,
+        interval: bool = False,
+        *,
+        exog: Any = None,
     ) -> Any:
         """Predict at new rows, or at the fitted ones.
 
         Parameters
         ----------
-        new, terms, which
+        new, terms, which, exog
             As for `get_prediction`.
         interval : bool
             Return the frame of `Prediction.summary_frame`.
@@ -212,6 +241,7 @@ class SSANOVAResults:
         Series or DataFrame
             On the index of `new`. A row that lacks a needed value gives NaN, unless `missing="qple"`.
         """
+        new = _either(new, exog)
         if interval:
             return self.get_prediction(new, terms, which).summary_frame()
         return predict(self._fitted, new, terms, which, None).predicted_mean
@@ -223,6 +253,8 @@ class SSANOVAResults:
         terms: Terms = None,
         which: str | None = None,
         smoothing_uncertainty: bool = True,
+        *,
+        exog: Any = None,
     ) -> Prediction:
         """Predictions with Bayesian confidence intervals.
 
@@ -236,6 +268,8 @@ class SSANOVAResults:
             The scale. By default "mean" for the whole model, and "linear" for `terms`.
         smoothing_uncertainty : bool
             Allow for the smoothing parameters having been estimated. False gives Gu and Wahba's intervals.
+        exog : DataFrame, optional
+            statsmodels' name for `new`.
 
         Returns
         -------
@@ -245,7 +279,7 @@ class SSANOVAResults:
         fitted = self._fitted
         return predict(
             fitted,
-            new,
+            _either(new, exog),
             terms,
             which,
             fitted.averaged_posterior if smoothing_uncertainty else fitted.posterior,
@@ -502,3 +536,9 @@ class SSANOVAResults:
     def __repr__(self) -> str:
         formula, family = self._fitted.formula.text, self._fitted.family.name
         return f"SSANOVAResults({formula!r}, {family}, nobs={self.nobs}, edf={self.edf:.1f})"
+
+
+def _either(new: Any, exog: Any) -> Any:
+    if new is not None and exog is not None:
+        raise SSANOVAError("new= and exog= are two names for the new rows. Pass only one.")
+    return new if exog is None else exog

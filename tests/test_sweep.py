@@ -1,5 +1,6 @@
 """The small cases of the sweep of random models. `python -m benchmarks.sweep --seed N` shows any one."""
 
+from copy import copy
 from functools import cache
 from itertools import count, islice
 
@@ -61,14 +62,27 @@ def test_intervals_cover_the_truth_on_average(misspecified):
     assert 0.9 < np.mean([outcome(seed)[1]["coverage"] for seed in seeds]) < 0.985
 
 
-def best_optimum(oracle):
+def working(oracle, at):
+    """The oracle for the working data of a Bernoulli fit, on which REML chooses the smoothness."""
+    linearised = copy(oracle)
+    linearised.family, linearised.y, linearised.weights = "gaussian", at.eta + at.score / at.W, at.W
+    return linearised
+
+
+def reml(solution, binary):
+    """For binary data the scale is known."""
+    misfit, freedom = solution.deviance + solution.penalty, solution.n - len(solution.d)
+    return solution.criterion("reml") + binary * (misfit - freedom * np.log(misfit))
+
+
+def best_optimum(oracle, binary):
     """The lowest REML that descents reach from the best of many starts, none of which is the package's."""
     # At these values a subspace has a prior variance of 1, in units of the noise's.
     units = np.trace(oracle.K, axis1=1, axis2=2) / len(oracle.y)
-    roughest = -16 if oracle.family == "gaussian" else -9
+    roughest = -9 if binary else -16
 
     def criterion(logs):
-        return oracle.fit(units * np.exp(logs)).criterion("reml")
+        return reml(oracle.fit(units * np.exp(logs)), binary)
 
     scattered = np.random.default_rng(0).uniform(roughest, 5, (12 * len(units), len(units)))
     starts = [*sorted(scattered, key=criterion)[:3], np.zeros(len(units))]
@@ -82,8 +96,10 @@ def test_a_small_fit_is_the_oracles_best(seed):
     case = case_of(seed)
     fit = fit_case(case)
     oracle = Oracle(fit.terms, case.data, **case.options)
-    best, ours = best_optimum(oracle), oracle.fit(fit.smoothing()["lambda"])
+    lambdas, binary = fit.smoothing()["lambda"], case.has("bernoulli")
+    tuned = working(oracle, oracle.fit(lambdas)) if binary else oracle
+    best = best_optimum(tuned, binary)
     # A rise of 0.1 in −2 log-likelihood is a third of a standard error.
-    assert ours.criterion("reml") - best.criterion("reml") < 0.1, str(case)
-    mean, error = best.posterior(case.data)["total"]
+    assert reml(tuned.fit(lambdas), binary) - reml(best, binary) < 0.1, str(case)
+    mean, error = oracle.fit(1 / best.variances).posterior(case.data)["total"]
     assert np.sqrt(np.mean(((fit.predict(which="linear") - mean) / error) ** 2)) < 1 / 3, str(case)

@@ -58,7 +58,7 @@ def judge(case: Case, limit: float | None = None) -> Verdict:
     means = means.reindex(rows.index)
     record["not finite"] = not np.isfinite(means[["mean", "mean_se"]]).all(axis=None)
     record["not finite"] |= not np.isfinite(probe).all(axis=None)
-    return Verdict(record | {"edf": fit.edf} | _accuracy(case, means), watch, fit, probe)
+    return Verdict(record | {"edf": fit.edf} | accuracy(case, means), watch, fit, probe)
 
 
 def _described(case: Case) -> dict[str, Any]:
@@ -89,7 +89,7 @@ def _outcome(case: Case, watch: Watch, fit: ssa.SSANOVAResults | None) -> dict[s
     }
 
 
-def _accuracy(case: Case, means: pd.DataFrame) -> dict[str, Any]:
+def accuracy(case: Case, means: pd.DataFrame) -> dict[str, Any]:
     """Errors of the mean, with each row weighted by the precision that its family gives it."""
     rows = case.complete
     truth = rows["true_mean"]

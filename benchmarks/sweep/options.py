@@ -112,14 +112,16 @@ def _left_to_the_judge(case: Case) -> None:
 
 _WRONG = "misspecified"
 OPTIONS = {
-    "cluster": Feature(0.04, _clusters, f"sandwich {_WRONG}", never="random", least_rows=150),
+    "cluster": Feature(0.04, _clusters, f"sandwich in-memory {_WRONG}", never="random", least_rows=150),
     "robust": Feature(0.04, _setting(cov_type="robust"), "sandwich", never="random sandwich", least_rows=60),
     "weights": Feature(0.12, _precision_weights, "weighted", never="bernoulli proportions"),
     "freq_weights": Feature(0.04, _frequency_weights, "weighted", never="weighted", most_rows=9000),
     "sampling_weights": Feature(
         0.06, _sampling_weights, f"weighted sandwich {_WRONG}", never="weighted random", least_rows=100
     ),
-    "ar1": Feature(0.12, _serial_errors, "in-memory", "gaussian", "sandwich freq_weights pedigree crossed"),
+    "ar1": Feature(
+        0.12, _serial_errors, "in-memory", "gaussian", "sandwich freq_weights pedigree crossed link"
+    ),
     "units": Feature(0.15, _other_units, only="default-identity", never="offset"),
     "wild-count": Feature(0.06, _wild_count, f"{_WRONG} overdispersed", "counts negative_binomial", "rough"),
     "duplicates": Feature(0.04, _duplicates, _WRONG, never="ar1 freq_weights", least_rows=60, most_rows=9000),
@@ -129,7 +131,7 @@ OPTIONS = {
         lambda case: _gaps(case, "qple"),
         "in-memory",
         "gaussian bernoulli",
-        "drop ar1 sandwich",
+        "drop ar1 sandwich log",
         60,
         1400,
     ),

@@ -1,1 +1,1 @@
-"""Marginal eigenfunctions, their tensor products, and design rows."""
+"""The functions of each factor, and their tensor products."""

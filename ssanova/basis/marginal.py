@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 from scipy.linalg import helmert
 
+from ssanova.basis.cells import Cells
 from ssanova.solver.products import fixed_width
 from ssanova.support.arrays import Array
 
@@ -64,6 +65,9 @@ class Domain(Protocol):
     @property
     def largest_rank(self) -> int: ...
 
+    @property
+    def cells(self) -> Cells | None: ...
+
     def marginal(self, rank: int, crossed: bool) -> Marginal:
         """One whose first `rank` eigenfunctions are accurate. `crossed` is true in an interaction."""
 
@@ -79,6 +83,10 @@ class Exact(Marginal):
     def largest_rank(self) -> int:
         return len(self.variances)
 
+    @property
+    def cells(self) -> Cells | None:
+        return None
+
     def marginal(self, rank: int, crossed: bool) -> Marginal:
         return self
 
@@ -90,6 +98,12 @@ class Numbers(Exact):
         self.origin, self.spread, self.means = origin, spread, (mean - origin) / spread
         self.free = self.width = len(origin)
         self.variances, self.transform = np.zeros(0), np.eye(self.free)
+
+    @property
+    def cells(self) -> Cells:
+        """Below and above the mean of the first column."""
+        mean = (self.origin + self.spread * self.means)[0]
+        return Cells((2,), lambda values: [(values.reshape(len(values), -1)[:, 0] > mean).astype(np.intp)])
 
     def local(self, values: Array) -> tuple[Array, Array]:
         return np.zeros(len(values), np.intp), (
@@ -122,6 +136,10 @@ class Levels(Exact):
         angles = np.pi * np.arange(1, count) / count
         cosines = np.cos(np.outer(np.arange(count) + 0.5, angles)) * np.sqrt(2 / count)
         return cls(cosines, 1 / (2 - 2 * np.cos(angles)))
+
+    @property
+    def cells(self) -> Cells:
+        return Cells((len(self.transform),), lambda values: [values], levels=True)
 
     def local(self, values: Array) -> tuple[Array, Array]:
         return values, np.ones((1, len(values)))

@@ -11,16 +11,14 @@ from typing import Any
 import numpy as np
 from scipy.linalg.lapack import dgesdd, dpotrf, dsyevd, dtrtri
 
-from ssanova.basis.distribution import Distribution, Intervals
+from ssanova.basis.cells import Cells
+from ssanova.basis.empirical import Empirical, Intervals
 from ssanova.basis.marginal import Marginal, round_up
 from ssanova.support.arrays import Array
 
 _MARGIN = 0.05  # How far the uniform measure reaches past the data.
 _KNOTS_PER_FUNCTION = {1: 4.0, 3: 1.1}
-# The fewest intervals below so many rows, alone and in a product. They spare most fits a change of knots.
-# The largest fits change theirs anyway, and spare knots would cost memory.
-_ROW_COUNTS = (8_000, 30_000, 300_000, 3_000_000, 20_000_000)
-_FEWEST_INTERVALS = ((32, 32), (64, 24), (96, 32), (160, 48), (256, 80), (96, 48))
+_MOST_CELLS = 1_024
 # In widths of the central 98% of the data. One far value rules a product, so its fence is nearer.
 _FENCE, _CROSSED_FENCE = 100, 3
 
@@ -28,7 +26,7 @@ _FENCE, _CROSSED_FENCE = 100, 3
 class Axis:
     """The map from a variable to [0, 1]. It is linear between the fences, and logarithmic past them."""
 
-    def __init__(self, data: Distribution, fence: float, uniform: bool, period: float | None) -> None:
+    def __init__(self, data: Empirical, fence: float, uniform: bool, period: float | None) -> None:
         self.period, self.fences = period, None
         lowest, highest = data.edges[0], data.edges[-1]
         low, high = data.quantiles([0.01, 0.99])
@@ -61,7 +59,7 @@ class Axis:
 class Spline:
     """The domain of a spline. For a periodic one, `data` describes the variable modulo the period."""
 
-    def __init__(self, data: Distribution, degree: int, uniform: bool, period: float | None = None) -> None:
+    def __init__(self, data: Empirical, degree: int, uniform: bool, period: float | None = None) -> None:
         self.data, self.degree, self.uniform, self.period = data, degree, uniform, period
         self.has_free = degree == 3 and period is None
         self.axis = Axis(data, _FENCE, uniform, period)
@@ -70,7 +68,9 @@ class Spline:
         self.largest_rank = len(self.edges) - (0 if uniform else 1 + self.has_free)
         if len(self.edges) == 2 and self.has_free:
             self.largest_rank = 0
-        self._fewest_intervals = _FEWEST_INTERVALS[np.searchsorted(_ROW_COUNTS, data.counts.sum() + 0.5)]
+        # Alone and in a product, so many intervals spare most fits a change of knots, which costs a pass.
+        alone = np.clip(32 * (data.counts.sum() / 6_000) ** 0.3, 32, 256)
+        self._fewest_intervals = alone, max(alone / 3.2, 32)
         self._marginals: dict[tuple[int, bool], SplineMarginal] = {}
 
     def marginal(self, rank: int, crossed: bool) -> Marginal:
@@ -92,9 +92,14 @@ class Spline:
         return Axis(self.data, _CROSSED_FENCE, self.uniform, self.period)
 
     @cached_property
-    def cells(self) -> Intervals:
+    def _cell_edges(self) -> Intervals:
+        return Intervals(self.knots(self.axis, _MOST_CELLS))
+
+    @property
+    def cells(self) -> Cells:
         """Fine cells, each of which holds the same share of any eigenfunction's oscillations."""
-        return Intervals(self.knots(self.axis, 512))
+        axis, intervals = self.axis, self._cell_edges
+        return Cells((len(intervals.upper),), lambda values: [intervals(axis(values).clip(0, 1))])
 
     def _shares(self, axis: Axis, edges: Array) -> Array:
         """How much of the knots each gap between the edges deserves."""
@@ -208,7 +213,7 @@ class SplineMarginal(Marginal):
         ratios = [3 * length / middle, three[:-2] / middle, 1 + three[2:] / middle]
         return np.array([left, 1 / length, falling, rising, level, *ratios])
 
-    def _products(self, data: Distribution) -> Array:
+    def _products(self, data: Empirical) -> Array:
         """The mean products of the B-splines over the data."""
         first, local = self.local(data.points)
         size, shares = len(self.line), data.counts / data.counts.sum()

@@ -11,8 +11,9 @@ import pandas as pd
 from ssanova.comparison.scores import Outcomes
 from ssanova.fitting.dataset import DataOptions, load_frame
 from ssanova.formula.coders import LevelCoder, NumberCoder
-from ssanova.formula.reader import complete_rows, weights_of
+from ssanova.formula.reader import complete_rows
 from ssanova.formula.rows import RowCounts
+from ssanova.formula.weights import weights_of
 from ssanova.inference.locations import Locations
 from ssanova.inference.prediction import Prediction
 from ssanova.model import SSANOVA

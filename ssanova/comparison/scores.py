@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ssanova.solver.families import Family
+from ssanova.families import Family
+from ssanova.families.links import Logit
 from ssanova.support.arrays import Array
 from ssanova.support.errors import SSANOVAError, warn
 
@@ -19,7 +20,7 @@ class Outcomes:
 
     @property
     def binary(self) -> bool:
-        return self.family.link_name == "logit"
+        return self.family.is_probability
 
     @property
     def has_both_classes(self) -> bool:
@@ -52,6 +53,7 @@ class Outcomes:
         if not self.binary:
             squares = (self.response - self.family.mean(linear)) ** 2
             return {"rmse": float(np.sqrt(np.average(squares, weights=self.weights)))}
-        losses = np.logaddexp(0, linear) - self.response * linear
+        odds = Logit().converted(self.family.link, linear)
+        losses = np.logaddexp(0, odds) - self.response * odds
         auc = np.trapezoid(*self.roc(linear)[::-1]) if self.has_both_classes else np.nan
         return {"auc": float(auc), "log_loss": float(np.average(losses, weights=self.weights))}

@@ -11,7 +11,7 @@ import numpy as np
 
 from ssanova.dependence.progress import Advance, part_of, progress
 from ssanova.dependence.rough import rough_covariances
-from ssanova.dependence.spaces import FEW_ROWS, Dense, Matrix, Pedigree, Points, Space, is_scalar
+from ssanova.dependence.spaces import FEW_ROWS, Coordinates, Dense, Geometry, Matrix, Pedigree, is_scalar
 from ssanova.dependence.sums import inverse, pedigree_sums, small_sums, sorted_sums, tiled_sums
 from ssanova.support.arrays import Array
 from ssanova.support.compilation import can_compile
@@ -34,7 +34,7 @@ class Pair:
     """Two spaces on the same rows, and the fastest way to T for a test of `permutations` orders."""
 
     @single_threaded_blas()
-    def __init__(self, x: Space, y: Space, permutations: int = 0) -> None:
+    def __init__(self, x: Geometry, y: Geometry, permutations: int = 0) -> None:
         _check_size(x, y)
         # Moving x by the inverse order gives the same T as moving y, so the cheaper side may move.
         self._swapped = _cost_of_moving(x) < _cost_of_moving(y)
@@ -104,14 +104,14 @@ class Pair:
         return sums - 2 * fixed.size * (means[orders] @ fixed.means) + fixed.means.sum() * means.sum()
 
 
-def _cost_of_moving(space: Space) -> float:
-    if isinstance(space, Points):
+def _cost_of_moving(space: Geometry) -> float:
+    if isinstance(space, Coordinates):
         return space.width
     return _COST_OF_FETCHING if isinstance(space, Matrix) else np.inf
 
 
-def _check_size(x: Space, y: Space) -> None:
-    widths = [space.width for space in (x, y) if isinstance(space, Points)]
+def _check_size(x: Geometry, y: Geometry) -> None:
+    widths = [space.width for space in (x, y) if isinstance(space, Coordinates)]
     if x.size > MAX_QUADRATIC_ROWS and max(widths, default=1) > 1:
         raise SSANOVAError(
             f"A block of several columns takes time in proportion to the square of its {x.size:,} rows; "
@@ -119,7 +119,7 @@ def _check_size(x: Space, y: Space) -> None:
         )
 
 
-def _centred_norm(space: Space) -> float:
+def _centred_norm(space: Geometry) -> float:
     """‖A‖."""
     means = space.means
     return float(np.sqrt(max(space.norm**2 - 2 * space.size * (means @ means) + means.sum() ** 2, 0)))

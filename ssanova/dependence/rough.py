@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from ssanova.dependence.progress import Advance, part_of
-from ssanova.dependence.spaces import Dense, Points
+from ssanova.dependence.spaces import Coordinates, Dense
 from ssanova.dependence.tiles import Tile, sum_over_tiles
 from ssanova.support.arrays import Array, chunks
 
@@ -15,7 +15,7 @@ _MOVED_ENTRIES = 2**24
 
 def rough_covariances(fixed: Dense, moving: Dense, orders: Array, advance: Advance) -> Array:
     """T for each order of the rows of `moving`."""
-    if isinstance(moving, Points):
+    if isinstance(moving, Coordinates):
         return _recomputed(fixed, moving, orders, advance)
     from ssanova.dependence.compiled import stored_sums
 
@@ -24,7 +24,7 @@ def rough_covariances(fixed: Dense, moving: Dense, orders: Array, advance: Advan
     return _centred_pass(fixed, kernel, len(orders), moving.tile_shape, advance)
 
 
-def _recomputed(fixed: Dense, moving: Points, orders: Array, advance: Advance) -> Array:
+def _recomputed(fixed: Dense, moving: Coordinates, orders: Array, advance: Advance) -> Array:
     """In few dimensions, computing a distance is faster than fetching it."""
     from ssanova.dependence.compiled import scalar_sums, vector_sums
 

@@ -15,7 +15,7 @@ from ssanova.dependence.covariance import Pair
 from ssanova.dependence.progress import part_of, progress
 from ssanova.dependence.results import DcorTable, DcorTest
 from ssanova.dependence.shuffles import Shuffle, group_shuffle, natural_shuffle
-from ssanova.dependence.spaces import Pedigree, Space, space_of
+from ssanova.dependence.spaces import Geometry, Pedigree, space_of
 from ssanova.pedigree import Kinship
 from ssanova.support.arrays import Array
 from ssanova.support.errors import SSANOVAError
@@ -103,7 +103,7 @@ def aligned_table(
     return DcorTable(table, int(permutations), tests[0].nobs)
 
 
-def _pedigree_among(spaces: tuple[Space, Space]) -> Pedigree | None:
+def _pedigree_among(spaces: tuple[Geometry, Geometry]) -> Pedigree | None:
     return next((space for space in spaces if isinstance(space, Pedigree)), None)
 
 

@@ -24,7 +24,7 @@ from ssanova.support.compilation import can_compile
 FEW_ROWS = 2000
 
 
-class Space(ABC):
+class Geometry(ABC):
     """Distances among `size` rows."""
 
     size: int
@@ -52,7 +52,7 @@ class Space(ABC):
         return self.moments[1]
 
 
-class Dense(Space):
+class Dense(Geometry):
     """A space in which every pair of rows has a distance of its own."""
 
     tile_shape = TILE_SHAPE
@@ -79,7 +79,7 @@ class Dense(Space):
         return totals[:-1], totals[-1]
 
 
-class Points(Dense):
+class Coordinates(Dense):
     """Euclidean distances between rows of coordinates, which are held as (width, size)."""
 
     def __init__(self, rows: Array) -> None:
@@ -139,7 +139,7 @@ class Matrix(Dense):
         return self.distances.take(rows, axis=0).take(columns, axis=1)
 
 
-class Pedigree(Space):
+class Pedigree(Geometry):
     """Pedigree distances less 1, which are sparse: −2φ between relatives and −1 between one person's rows."""
 
     def __init__(self, kinship: Kinship) -> None:
@@ -161,16 +161,16 @@ class Pedigree(Space):
         return self.distances.sum(axis=1), self.distances.data @ self.distances.data
 
 
-def space_of(block: Block) -> Space:
+def space_of(block: Block) -> Geometry:
     """The distances among a block's rows."""
     if isinstance(block, Kinship):
         return Pedigree(block)
-    return Matrix(_rescaled(block.matrix)) if isinstance(block, Distances) else Points(np.asarray(block))
+    return Matrix(_rescaled(block.matrix)) if isinstance(block, Distances) else Coordinates(np.asarray(block))
 
 
-def is_scalar(space: Space) -> TypeGuard[Points]:
+def is_scalar(space: Geometry) -> TypeGuard[Coordinates]:
     """Whether the space is one column of numbers."""
-    return isinstance(space, Points) and space.width == 1
+    return isinstance(space, Coordinates) and space.width == 1
 
 
 def _rescaled(values: Array) -> Array:

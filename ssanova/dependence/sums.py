@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ssanova.dependence.progress import Advance
-from ssanova.dependence.spaces import Dense, Pedigree, Points, Space, is_scalar
+from ssanova.dependence.spaces import Coordinates, Dense, Geometry, Pedigree, is_scalar
 from ssanova.dependence.tiles import Tile, sum_over_tiles
 from ssanova.support.arrays import Array, chunks
 from ssanova.support.compilation import can_compile
@@ -45,7 +45,7 @@ def small_sums(fixed: Dense, moving: Dense, orders: Array, advance: Advance) -> 
     return _by_piece(sums, orders, 4 * fixed.size, advance, map)
 
 
-def sorted_sums(fixed: Points, moving: Points, orders: Array, advance: Advance) -> Array:
+def sorted_sums(fixed: Coordinates, moving: Coordinates, orders: Array, advance: Advance) -> Array:
     """For two scalars, in O(n log n) an order.
 
     With x ascending, Σ_{i<j} (x_j − x_i)·b_ij = Σ_j x_j·(2·Σ_{i<j} b_ij − Σ_i b_ij).
@@ -84,11 +84,13 @@ def _distances_to_earlier(values: Array, ranks: Array) -> Array:
     return (2 * below[:, 0] - np.arange(len(values))) * values + np.cumsum(values) - values - 2 * below[:, 1]
 
 
-def pedigree_sums(fixed: Pedigree, moving: Space, orders: Array, compiled: bool, advance: Advance) -> Array:
+def pedigree_sums(
+    fixed: Pedigree, moving: Geometry, orders: Array, compiled: bool, advance: Advance
+) -> Array:
     """Against a pedigree, in O(related pairs) an order."""
 
     def sums(some: Array) -> Array:
-        if compiled and isinstance(moving, Points):
+        if compiled and isinstance(moving, Coordinates):
             from ssanova.dependence.compiled import related_sums
 
             points = np.ascontiguousarray(moving.coordinates.T)

@@ -1,1 +1,1 @@
-"""From a formula and its rows to a tuned fit: the model space, its ranks, and the outer parameters."""
+"""The search for the best fit: ranks, smoothing parameters, kernel shapes and the noise."""

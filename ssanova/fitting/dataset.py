@@ -1,6 +1,6 @@
 """The rows that a model is fitted to, as a frame for reports and as a task for the solver."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,14 +8,17 @@ import numpy as np
 import pandas as pd
 
 from ssanova.formula.expressions import callers_variables
-from ssanova.formula.reader import Reader, complete_rows, is_missing, weights_of
+from ssanova.formula.reader import Reader, complete_rows, is_missing
 from ssanova.formula.response import find_family
 from ssanova.formula.rows import RowCounts, model_frame, series_columns, time_order, usable_rows
+from ssanova.formula.weights import COUNTS, Weighting, Weights, WeightSums, counts_of, weights_of
 from ssanova.missing.expansion import Covariates
 from ssanova.missing.variables import modelled_columns
-from ssanova.solver.likelihood import Autoregressive, Likelihood, SeriesObservations
+from ssanova.passes.loading import count_fit, repays_loading
+from ssanova.solver.likelihood import Likelihood
 from ssanova.solver.problem import Task
 from ssanova.solver.sample import InMemory, Observations, Sample
+from ssanova.solver.series import Autoregressive, SeriesObservations
 from ssanova.support.arrays import Array
 from ssanova.support.errors import SSANOVAError, check_choice, listing
 from ssanova.support.frames import needs_memory
@@ -27,7 +30,8 @@ class DataOptions:
 
     context: Mapping[str, Any]
     family: Any = "gaussian"
-    weights: Any = None
+    link: Any = None
+    weights: Weights = Weights()  # noqa: RUF009
     missing: str = "drop"
     measure: str = "data"
     ar1: Any = None
@@ -41,22 +45,21 @@ class DataOptions:
     @classmethod
     def of(cls, context: Mapping[str, Any] | None = None, **options: Any) -> "DataOptions":
         """With the caller's variables, unless others are given."""
-        return cls(callers_variables() if context is None else context, **options)
-
-    @property
-    def weights_column(self) -> str | None:
-        return self.weights if isinstance(self.weights, str) else None
+        weights = Weights(**{name: options.pop(name, None) for name in Weights._fields})
+        return cls(callers_variables() if context is None else context, weights=weights, **options)
 
     def reader(self, formula: str, data: pd.DataFrame) -> Reader:
         """A reader that has learnt nothing yet. Refuses options that do not go together."""
-        reader = Reader(formula, data, self.context, find_family(self.family))
-        family = reader.family.name
-        if self.missing == "qple" and family not in ("gaussian", "bernoulli"):
-            raise SSANOVAError(f'missing="qple" takes the gaussian and bernoulli families, not {family}.')
+        family = find_family(self.family, self.link)
+        reader, named = Reader(formula, data, self.context, family), family.description
+        if self.missing == "qple" and not (family.quadratic or family.distribution.binary):
+            raise SSANOVAError(f'missing="qple" takes the gaussian and bernoulli families, not {named}.')
         if self.ar1 is None:
             return reader
-        if family != "gaussian":
-            raise SSANOVAError(f"ar1= takes the gaussian family, not {family}.")
+        if not family.quadratic:
+            raise SSANOVAError(f"ar1= takes the gaussian family, not {named}.")
+        if option := self.weights.options_by_role(family).get(COUNTS):
+            raise SSANOVAError(f"ar1= cannot be combined with {option}=.")
         if self.missing == "qple":
             raise SSANOVAError('ar1= cannot be combined with missing="qple".')
         for factor in reader.formula.factors:
@@ -87,8 +90,7 @@ class Dataset:
     counts: RowCounts
     sample: Sample
     missing: str
-    weights_column: str | None
-    mean_weight: float
+    weighting: Weighting
     source: tuple[pd.DataFrame, Array]  # The user's table, where later calls find ids, and its rows used.
     series: tuple[str, ...] = ()
     time_step: float = 1.0
@@ -103,25 +105,37 @@ class Dataset:
         if not self.sample.resident:
             raise needs_memory(what)
 
-    def task(self) -> tuple[Task, Covariates | None]:
-        """What the solver fits, and any covariate model. Both are new, as fitting moves them."""
+    def task(self, scale: float | None, has_constant: bool) -> tuple[Task, Likelihood, Covariates | None]:
+        """What the solver fits, and any covariate model. `scale` is the user's, if any."""
         family, sample, covariates = self.reader.family, self.sample, None
         likelihood, row_count = Likelihood(family), self.counts.used
         if self.series:
-            whole = all(sample.each(lambda rows: (rows.gaps[np.isfinite(rows.gaps)] % 1 == 0).all()))
-            likelihood = Autoregressive(family, whole_gaps=whole)
+            gaps = np.concatenate(sample.each(lambda rows: rows.gaps[np.isfinite(rows.gaps)]))
+            likelihood = Autoregressive(family, bool((gaps % 1 == 0).all()), gaps.sum())
         if self.missing == "qple" and modelled_columns(self.reader):
             covariates = Covariates(self.reader, self.frame)
             if covariates.first_gapped < len(covariates.names):
-                nodes, likelihood = covariates.mixture()
+                nodes, likelihood = covariates.mixture(scale)
                 sample, row_count = InMemory([nodes]), len(nodes.offset)
         total, weight, offset = sample.total(
             lambda r: ((r.weights * r.response).sum(), r.weights.sum(), r.offset.sum())
         )
         average = float(total / weight)
         self.reader.response.check_average(average)
-        shift = float(family.link(np.array(average))) - offset / row_count
-        return Task(sample, likelihood, self.counts.used, row_count, average, shift), covariates
+        shift = float(family.link.linear(np.array(average))) - offset / row_count
+        compiled = likelihood.independent and repays_loading(row_count)
+        count_fit(row_count * likelihood.independent)
+        return Task(sample, row_count, average, shift * has_constant, compiled), likelihood, covariates
+
+
+@dataclass(frozen=True, eq=False)
+class _GappedObservations(Observations):
+    """Each factor has values for the rows where it is `observed`, so the arrays differ in length."""
+
+    observed: Mapping[Hashable, Array]
+
+    def known(self, key: Hashable) -> Array:
+        return self.observed[key]
 
 
 def load_frame(
@@ -137,6 +151,8 @@ def load_frame(
     for name in optional:
         if is_missing(frame[name]).all():
             raise SSANOVAError(f"{name!r} has no observed value, so nothing can be inferred about it.")
+    weighting = Weighting.of(options.weights, reader.family, WeightSums.of(frame))
+    frame = weighting.applied(frame)
     reader.learn(frame)
     time_step = 1.0
     if complete_rows(frame, optional).all():
@@ -151,8 +167,7 @@ def load_frame(
         counts,
         InMemory([rows]),
         options.missing,
-        options.weights_column,
-        float(rows.weights.mean()),
+        weighting,
         (data.copy(deep=False), usable),
         tuple(series),
         time_step,
@@ -160,11 +175,12 @@ def load_frame(
 
 
 def _observed_values(reader: Reader, frame: pd.DataFrame) -> Observations:
-    """Each factor on the rows where it is known, so the arrays differ in length."""
-    values: dict[Any, Array] = {}
-    for factor in reader.formula.factors:
-        values |= reader.values(frame[complete_rows(frame, reader.columns([factor]))], [factor])
-    return Observations(values, reader.response.encode(frame), weights_of(frame), np.zeros(len(frame)))
+    observed: dict[Any, Array] = {
+        f: complete_rows(frame, reader.columns([f])) for f in reader.formula.factors
+    }
+    values: dict[Any, Array] = {f: reader.coders[f].encode(frame[rows]) for f, rows in observed.items()}
+    response, weights = reader.response.encode(frame), weights_of(frame)
+    return _GappedObservations(values, response, weights, counts_of(frame), np.zeros(len(frame)), observed)
 
 
 def _in_time_order(
@@ -183,4 +199,4 @@ def _in_time_order(
     regular = np.abs(multiples - multiples.round()).max() < 1e-6 and np.median(multiples) <= 4
     step = float(gaps.min() if regular else np.median(gaps[follows]))
     gaps = (gaps / step).round() if regular else gaps / step
-    return SeriesObservations(rows.values, rows.response, rows.weights, rows.offset, gaps), step
+    return SeriesObservations(rows.values, rows.response, rows.weights, rows.counts, rows.offset, gaps), step

@@ -1,274 +1,345 @@
-"""The whole search: outer parameters around ranks around smoothing parameters."""
+"""The whole search: kernel shapes around ranks around smoothing parameters and the likelihood's own."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
-from scipy.linalg.lapack import dpstrf
 
-from ssanova.basis.design import Design, Space
-from ssanova.fitting.domains import Shape
-from ssanova.fitting.outer import (
-    Criterion,
-    Search,
-    Settings,
-    correlation_search,
-    dispersion_search,
-    shape_search,
-)
-from ssanova.fitting.ranks import Growth, examine_residuals, first_ranks, needed_ranks, reaching
-from ssanova.fitting.smoothing import given_shape, read_table, tuned_parts
-from ssanova.fitting.structure import Remedies, Structure
-from ssanova.formula.rows import RowCounts
-from ssanova.formula.terms import Factor
-from ssanova.solver.criteria import floored
-from ssanova.solver.families import NegativeBinomial
+from ssanova.families.distribution import ScaleRule
+from ssanova.fitting.copies import Copies
+from ssanova.fitting.dataset import Dataset
+from ssanova.fitting.degrees import DegreeBounds
+from ssanova.fitting.earned import stiffened
+from ssanova.fitting.identification import Aliased, labels_of, refuse_collinear
+from ssanova.fitting.noise import NoiseModel
+from ssanova.fitting.omitted import ResidualGrids
+from ssanova.fitting.options import Options
+from ssanova.fitting.ranks import first_ranks, is_noise_free, wanted_ranks, within_limits
+from ssanova.fitting.shapes import Shapes, ShapeSearch
+from ssanova.fitting.smoothing import read_table, subspace_table, tuned_parts
+from ssanova.solver.approximations import GACV, Approximation, CrossValidation
+from ssanova.solver.criteria import Noise
 from ssanova.solver.layout import MAX_DENSE
-from ssanova.solver.likelihood import Autoregressive
-from ssanova.solver.problem import Problem, Task
-from ssanova.solver.reweighting import Divergence
-from ssanova.solver.system import Equations
-from ssanova.solver.tuning import Rules, Tuner
+from ssanova.solver.likelihood import Likelihood
+from ssanova.solver.problem import Predictor, Problem, Task
+from ssanova.solver.search import ACCEPTABLE, LONGEST_STEP, NEAR
+from ssanova.solver.tuning import (
+    MOST_ROUNDS,
+    Divergence,
+    Rules,
+    State,
+    begun,
+    marginal_likelihood,
+    ruled,
+    settled,
+    tuned,
+    with_best_hyperparameters,
+)
+from ssanova.structure.design import Design, Space
+from ssanova.structure.products import Remedies, Structure
 from ssanova.support.arrays import Array
-from ssanova.support.errors import SSANOVAError, warn
+from ssanova.support.errors import SSANOVAError
 
-_MOST_GROWTHS = 12
-_SEARCH_SLACK = 3.0  # Ranks may be this much rougher while shapes are compared.
-_HOPELESS = 20.0  # How far above the best a shape may score with few columns, and still get more.
-_NO_CEILING = np.array(np.inf)
-_DEEPEST_UNDER_SEPARATION = 4.0
+_STIFFENED = "stiffened, as left-out rows were missed"
 
 
-@dataclass(frozen=True, eq=False)
-class Options:
-    method: str
-    alpha: float
-    select: bool
-    smoothing: pd.DataFrame | None
+class Step(NamedTuple):
+    """A line in the record of the search."""
+
+    step: str
+    columns: int
+    edf: float
+    scale: float
+    criterion: str
+    value: float
 
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """A finished search. `separated` names the terms, if any, that separate the responses."""
+    """A finished search.
+
+    `separated` names the terms that separate the responses, and `capped` the subspaces that wanted more
+    columns.
+    """
 
     design: Design
-    tuner: Tuner
-    settings: Settings
+    state: State
+    shapes: Shapes
     scale: float
+    scale_is_estimated: bool
+    scale_rule: ScaleRule
+    copies: Copies
     separated: tuple[str, ...]
+    capped: tuple[str, ...]
+    bounds: tuple[Array, Array]  # On each ρ, where the data were not free to choose it.
+    steps: tuple[Step, ...]
+
+    @property
+    def stiffened(self) -> bool:
+        return any(step.step == _STIFFENED for step in self.steps)
 
 
-class _Aliased(Exception):
-    """The linear parts of these smooth terms need a penalty, as when the data do not identify them."""
+class _Fit(NamedTuple):
+    """A fit in progress, with the record of how it was reached."""
 
-    def __init__(self, terms: set[int]) -> None:
-        self.terms = terms
+    design: Design
+    problem: Problem
+    state: State
+    steps: tuple[Step, ...] = ()
+
+    def noted(self, step: str) -> "_Fit":
+        state = self.state
+        found = len(state.system.solution), state.system.edf, state.scale, state.rules.approximation.name
+        return self._replace(steps=(*self.steps, Step(step, *found, state.value)))
+
+    @property
+    def predictor(self) -> Predictor:
+        return Predictor(self.problem, self.state.system.coefficients)
 
 
-class Estimator:
-    """Runs the search for one model and one set of options. `advance` is called after each piece of work."""
+def estimate(
+    structure: Structure,
+    dataset: Dataset,
+    task: Task,
+    likelihood: Likelihood,
+    options: Options,
+    on_pass: Callable[[], object],
+) -> tuple[Estimate, Problem]:
+    """Search, and start again with a remedy whenever the data turn out to need one."""
+    smooth = frozenset(t for t, term in enumerate(structure.formula.terms) if term.smooth and options.select)
+    remedies, separated = Remedies(smooth), tuple[str, ...]()
+    while True:
+        try:
+            found, problem = _Search(structure, dataset, task, likelihood, options, remedies, on_pass).run()
+            return replace(found, separated=separated), problem
+        except Aliased as aliased:
+            remedies = replace(remedies, shrunk=remedies.shrunk | aliased.terms)
+        except Divergence as divergence:
+            separated = labels_of(structure.formula, divergence.basis, divergence.columns)
+            remedies = replace(remedies, separate=True)
+        except np.linalg.LinAlgError as error:
+            raise SSANOVAError(
+                f"The data cannot support this model. {error} Check the response and weights for extreme "
+                "values, or use fewer terms."
+            ) from None
+
+
+class _Search:
+    """One search under one set of remedies. Nothing in it changes: each method returns a better fit."""
 
     def __init__(
         self,
         structure: Structure,
+        dataset: Dataset,
         task: Task,
-        counts: RowCounts,
+        likelihood: Likelihood,
         options: Options,
-        advance: Callable[[], object],
+        remedies: Remedies,
+        on_pass: Callable[[], object],
     ) -> None:
-        self.structure, self.task, self.counts, self.options = structure, task, counts, options
-        self.advance, self.terms = advance, structure.formula.terms
-        smooth = [position for position, term in enumerate(self.terms) if term.smooth]
-        self.remedies = Remedies(frozenset(smooth if options.select else ()))
-        self.design: Design
-        self.latest: Tuner | None = None
-        self.shapes: Mapping[Factor, Shape] = {}  # The latest fit's.
-        self.optimum: Array | None = None  # The last search's ρ.
+        self.structure, self.dataset, self.options = structure, dataset, options
+        self.formula, self.remedies, self.on_pass = structure.formula, remedies, on_pass
+        self.shapes = ShapeSearch(structure.domains, options.smoothing)
+        stated = structure.domains.degrees_of_freedom if options.smoothing is None else {}
+        self.degrees = DegreeBounds(self.formula, stated)
+        self.space = self._space(self.shapes.first)
+        self.noise = NoiseModel.of(structure, self.space, dataset, task, options.scale)
+        self.task = replace(task, pearson=self.noise.uses_pearson)
+        self.likelihood = likelihood
 
-    def run(self) -> Estimate:
-        separated: tuple[str, ...] = ()
-        while True:
-            self.latest = self.optimum = None
-            try:
-                settings = self._outer_search()
-                self.optimum = None
-                design, tuner, squares = self._fit(settings, self.options.method, Growth(1.0, _NO_CEILING))
-                break
-            except _Aliased as aliased:
-                self.remedies = replace(self.remedies, shrunk=self.remedies.shrunk | aliased.terms)
-            except Divergence as divergence:
-                separated = self._terms_of(divergence.columns)
-                self.remedies = replace(self.remedies, separate=True)
-            except np.linalg.LinAlgError as error:
-                raise SSANOVAError(
-                    f"The data cannot support this model. {error} Check the response and weights for "
-                    "extreme values, or use fewer terms."
-                ) from None
-        if separated:
-            warn(
-                f"Separation: {', '.join(separated)} predicts some responses perfectly, so the likelihood "
-                "has no maximum. A weak prior keeps the estimates finite; do not trust their size."
+    def run(self) -> tuple[Estimate, Problem]:
+        shapes, fit = self.shapes.first, self._first_fit(self.likelihood)
+        if self.shapes.free:
+            fit = self._held(self._grown(fit, self._finished))
+            _, (shapes, fit) = self.shapes.best(self._reshaped, (fit.state.value, fit))
+        fit, sums = self._with_omitted_signal(self._completed(fit))
+        if self.options.method == "reml" and (stiffer := stiffened(fit.problem, fit.state)) is not fit.state:
+            fit = self._finished(fit._replace(state=stiffer).noted(_STIFFENED))
+            sums = self._residual_sums(fit, ResidualGrids(fit.design, np.zeros(0, int), 0))[0]
+        scale = self.noise.estimated_scale(fit.state, sums)
+        if scale is None and fit.state.scale > self.noise.for_tuning.least:
+            fit = self._grown(fit, lambda fit: self._finished(fit, overdispersed=False))
+        if self.options.smoothing is None:
+            self.degrees.check(fit.design, fit.state)
+            bounds = fit.state.rules.lowest, fit.state.rules.highest
+        else:
+            bounds = DegreeBounds(self.formula, self.structure.domains.degrees_of_freedom).met(
+                fit.design, fit.state
             )
-        if not tuner.converged:
-            warn("The fit did not converge. Simplify the model, or check the data for extreme values.")
-        scale = 1.0
-        if tuner.reml.has_scale:
-            squares = max(squares, 1e-15 * floored(0, tuner.system))
-            scale = squares / max(self.task.count - tuner.system.column_edf.sum(), 1e-3)
-        tuner.problem.release()
-        return Estimate(design, tuner, settings, scale, separated)
+        design, state, system = fit.design, fit.state, fit.state.system
+        wanting = wanted_ranks(design, state) > design.ranks
+        capped = tuple(subspace_table(design.space, self.formula).index[wanting]) if wanting.any() else ()
+        if system.equations.local_sums is not None:  # They may be large, and no rank will grow now.
+            state = replace(
+                state, system=replace(system.equations, local_sums=None).solved(system.prior, system.rho)
+            )
+        noise = scale or self.options.scale or 1.0, scale is not None, self.noise.rule, self.noise.copies
+        return Estimate(design, state, shapes, *noise, (), capped, bounds, fit.steps), fit.problem
 
-    def _outer_search(self) -> Settings:
-        domains, likelihood = self.structure.domains, self.task.likelihood
-        # A criterion for prediction cannot compare two distributions of the errors, so REML does.
-        searches: list[tuple[Search, str]] = []
-        settings = Settings()
-        if isinstance(likelihood, Autoregressive):
-            settings = replace(settings, correlation=0.0)
-            searches.append((correlation_search(likelihood.whole_gaps), "reml"))
-        if isinstance(likelihood.family, NegativeBinomial):
-            settings = replace(settings, dispersion=1.0)
-            searches.append((dispersion_search, "reml"))
-        for factor in (factor for factor, kind in domains.kinds.items() if kind.endswith("matern")):
-            stated, unit = domains.options[factor], domains.typical_distance(factor)
-            if self.options.smoothing is not None:
-                stated = given_shape(self.options.smoothing, factor) | stated
-            first = Shape(stated.get("nu", 1.5), stated.get("length", unit))
-            settings = replace(settings, shapes={**settings.shapes, factor: first})
-            if not {"nu", "length"} <= stated.keys():
-                searches.append((shape_search(factor, stated, unit), self.options.method))
-        for search, method in searches + searches[:-1]:
-            settings = search(settings, self._criterion(method))
-        return settings
+    def _space(self, shapes: Shapes) -> Space:
+        return self.structure.space(shapes, self.remedies, self.dataset.sample)
 
-    def _criterion(self, method: str) -> Criterion:
-        """The criterion for one search. Poor Matérn shapes need the most columns, so they get fewer."""
-        lowest, ceiling = np.inf, _NO_CEILING
+    def _first_fit(self, likelihood: Likelihood) -> _Fit:
+        design, rules = self._first_design()
+        free = int((design.dense_prior.subspace < 0).sum())
+        needed = (
+            free
+            + (self.noise.rule is ScaleRule.ESTIMATED)
+            - int(max(self.dataset.weighting.count - self.dataset.counts.used, 0))
+        )
+        self.dataset.counts.require(max(needed, free), f"for {free:,} unpenalised columns")
+        if design.dense_count > MAX_DENSE:
+            raise SSANOVAError(f"The model needs {design.dense_count:,} columns; the limit is {MAX_DENSE:,}.")
+        problem = Problem.of(design, self.task, self.on_pass)
+        equations = problem.equations(likelihood, None)
+        refuse_collinear(self.formula, design, equations)
+        fit = self._approached(_Fit(design, problem, begun(problem, equations, rules, np.nan * design.ranks)))
+        # A wrong dispersion or correlation would make the ranks grow to fit the noise.
+        return fit._replace(state=with_best_hyperparameters(problem, fit.state, 1.0)[0])
 
-        def criterion(settings: Settings) -> float:
-            nonlocal lowest, ceiling
-            value = self._trial(settings, method, ceiling)
-            if value < lowest + _HOPELESS and (self.design.ranks >= ceiling).any():
-                value = self._trial(settings, method, _NO_CEILING)
-            if value < lowest and settings.shapes:
-                lowest, ceiling = value, 2 * self.design.ranks + 16
-            return value
-
-        return criterion
-
-    def _trial(self, settings: Settings, method: str, ceiling: Array) -> float:
-        _, tuner, _ = self._fit(settings, method, Growth(_SEARCH_SLACK if settings.shapes else 1.0, ceiling))
-        if method != "reml":
-            return tuner.score.value
-        problem = tuner.problem
-        saturated = problem.sample.total(lambda chunk: (problem.task.likelihood.saturated(chunk, 1.0),))[0]
-        return tuner.score.value - 2 * saturated
-
-    def _fit(self, settings: Settings, method: str, growth: Growth) -> tuple[Design, Tuner, float]:
-        """The fit at these settings, and its sum of squared Pearson residuals."""
-        similar = self.latest is not None and settings.shapes == self.shapes
-        space = self.design.space if similar else self.structure.space(settings.shapes, self.remedies)
-        task, self.shapes = self._task(settings), settings.shapes
+    def _first_design(self) -> tuple[Design, Rules]:
+        space, table = self.space, self.options.smoothing
         parts = tuned_parts(space)
-        ranks, fixed = first_ranks(space, task.count), np.full(len(parts), np.nan)
-        if self.latest is not None and similar:
-            # The last trial foretells the ranks. Keeping its own, if near, keeps the criterion smooth.
-            ranks = needed_ranks(Design(space, ranks), self.latest, growth.slack)
-            ranks = self.design.ranks if ranks.sum() > 0.8 * self.design.ranks.sum() else ranks
-        if self.options.smoothing is not None:
-            self._match_linear_parts(self.options.smoothing, space)
-            fixed, columns = read_table(self.options.smoothing, space, self.structure.formula)
-            multiplicities = [span.multiplicity for span in Design(space, np.ones_like(ranks)).subspaces]
-            ranks = np.maximum(ranks, columns // np.array(multiplicities, int))
+        design = Design(space, first_ranks(space, self.dataset.weighting.count))
+        ranks, rules = self.degrees.least_ranks(design), Rules.plain(self.noise.for_tuning, len(parts))
+        if table is not None:
+            # The table has a row for each linear part that its own fit penalised.
+            rows, own = Counter(table["term"]), Counter(product.term for product, _ in parts)
+            extra = {
+                t for t, term in enumerate(self.formula.terms) if term.smooth and rows[term.label] > own[t]
+            }
+            if extra - self.remedies.shrunk:
+                raise Aliased(extra)
+            rho, columns = read_table(table, space, self.formula)
+            ranks = np.maximum(
+                ranks, columns // np.array([span.multiplicity for span in design.subspaces], int)
+            )
+            rules = replace(rules, lowest=rho, highest=rho)
         selected = np.array([self.options.select and product.grouping is None for product, _ in parts], bool)
-        deepest = _DEEPEST_UNDER_SEPARATION if self.remedies.separate else np.inf
-        rules = Rules(method, self.options.alpha, fixed, selected, deepest)
-        design, tuner = self._adapt(space, ranks, task, rules, growth)
-        residuals = examine_residuals(design, tuner)
-        while residuals.missed and ((ranks := reaching(design, residuals.missed)) > design.ranks).any():
-            wider, rival = self._adapt(space, ranks, task, rules, growth, restart=ranks > design.ranks)
-            if rival.score.value > tuner.score.value - 1:
+        rules = replace(rules, selected=selected, deepest=LONGEST_STEP if self.remedies.separate else np.inf)
+        return design if (ranks == design.ranks).all() else Design(space, ranks), rules
+
+    def _moved(self, fit: _Fit, design: Design, start: Array, rules: Rules | None = None) -> _Fit:
+        """The fit on other columns, at the minimum nearest to `start`."""
+        problem = Problem.of(design, self.task, self.on_pass, fit.problem.cache)
+        equations = problem.carried_over(fit.predictor, fit.state.system.equations)
+        return _Fit(design, problem, begun(problem, equations, rules or fit.state.rules, start), fit.steps)
+
+    def _grown(self, fit: _Fit, improve: Callable[[_Fit], _Fit]) -> _Fit:
+        """Improve the fit, and grow the ranks, until its smoothing parameters need no more."""
+        for _ in range(MOST_ROUNDS):
+            fit = improve(fit)
+            ranks = within_limits(fit.design, wanted_ranks(fit.design, fit.state))
+            if (ranks == fit.design.ranks).all():
+                return fit
+            fit = self._moved(fit, Design(fit.design.space, ranks), fit.state.system.rho).noted(
+                "grew the ranks"
+            )
+        return improve(fit)
+
+    def _completed(self, fit: _Fit) -> _Fit:
+        return self._grown(self._grown(fit, self._approached), self._finished)
+
+    def _approached(self, fit: _Fit) -> _Fit:
+        """Near enough to the minimum to tell whether the ranks suffice."""
+        state = settled(fit.problem, fit.state, max(20, self.noise.for_tuning.count / 50))
+        return fit._replace(state=self.degrees.imposed(fit.problem, fit.design, state))
+
+    def _finished(self, fit: _Fit, overdispersed: bool = True) -> _Fit:
+        """The minimum of the criterion that the options ask for, at these ranks."""
+        problem, state, noise = fit.problem, fit.state, self.noise.for_tuning
+        noise = noise if overdispersed else noise.held(noise.least)
+        state = ruled(problem, state, approximation=Approximation(), noise=noise)
+        fit = fit._replace(state=tuned(problem, state))
+        is_free = (fit.state.limits.lower < fit.state.limits.upper).any()
+        needs_reml = self.options.method == "reml" or state.likelihood.hyperparameters
+        if is_free and needs_reml and (marginal := marginal_likelihood(problem, state)) != Approximation():
+            fit = fit._replace(
+                state=tuned(problem, ruled(problem, self._held(fit).state, approximation=marginal))
+            )
+        fit = self._with_hyperparameters(fit)
+        if is_free and self.options.method != "reml":
+            fit = self._cross_validated(self._held(fit))
+        return fit._replace(state=self.degrees.imposed(problem, fit.design, fit.state)).noted("tuned")
+
+    def _held(self, fit: _Fit) -> _Fit:
+        """With a quasi-likelihood's scale held, as only then can fits to other working data be compared."""
+        if not self.noise.uses_pearson:
+            return fit
+        return self._under(fit, fit.state.rules.noise.held(fit.state.scale))
+
+    def _under(self, fit: _Fit, noise: Noise) -> _Fit:
+        return fit._replace(state=ruled(fit.problem, fit.state, noise=noise))
+
+    def _with_hyperparameters(self, fit: _Fit) -> _Fit:
+        """They are chosen by REML, since a criterion for prediction cannot compare distributions."""
+        for _ in range(MOST_ROUNDS if fit.state.likelihood.hyperparameters else 0):
+            found, gain = with_best_hyperparameters(fit.problem, fit.state, ACCEPTABLE / 10)
+            fit = fit._replace(state=tuned(fit.problem, found)).noted(
+                f"chose the {', '.join(found.likelihood.values)}"
+            )
+            if gain + abs(found.value - fit.state.value) < 1:
                 break
-            design, tuner, residuals = wider, rival, examine_residuals(wider, rival)
-        self.design, self.latest = design, tuner
-        return design, tuner, residuals.squares
+        return fit
 
-    def _match_linear_parts(self, table: pd.DataFrame, space: Space) -> None:
-        """Penalise the linear parts that a user's table has a row for."""
-        rows, own = Counter(table["term"]), Counter(product.term for product, _ in tuned_parts(space))
-        extra = {t for t, term in enumerate(self.terms) if term.smooth and rows[term.label] > own[t]}
-        if extra - self.remedies.shrunk:
-            raise _Aliased(extra)
+    def _cross_validated(self, fit: _Fit) -> _Fit:
+        """From the REML fit, by way of the minimum on the working data, which takes no pass."""
+        problem, alpha = fit.problem, self.options.alpha
+        state = ruled(problem, fit.state, approximation=CrossValidation(alpha))
+        if self.options.method == "gacv":
+            state = ruled(problem, state, approximation=GACV(alpha, fit.state.scale))
+        return fit._replace(state=tuned(problem, state))
 
-    def _task(self, settings: Settings) -> Task:
-        likelihood = self.task.likelihood
-        if isinstance(likelihood, Autoregressive) and settings.correlation is not None:
-            likelihood = replace(likelihood, correlation=settings.correlation)
-        if settings.dispersion is not None:
-            likelihood = replace(likelihood, family=NegativeBinomial(settings.dispersion))
-        return replace(self.task, likelihood=likelihood)
+    def _reshaped(self, shapes: Shapes, near: _Fit) -> tuple[float, _Fit]:
+        design, system = Design(self._space(shapes), near.design.ranks), near.state.system
+        # A kernel's variances change with its shape. ρ moves with them, so that the edf stays about the same.
+        start = system.rho.copy()
+        for j, spans in enumerate(zip(near.design.subspaces, design.subspaces, strict=True)):
+            k = min(
+                int(system.subspace_edf[j] / spans[0].copies), *(len(span.variances) - 1 for span in spans)
+            )
+            start[j] += np.log(spans[1].variances[k] / spans[0].variances[k])
 
-    def _adapt(
-        self,
-        space: Space,
-        ranks: Array,
-        task: Task,
-        rules: Rules,
-        growth: Growth,
-        restart: Array | None = None,
-    ) -> tuple[Design, Tuner]:
-        """Tune, and grow the ranks until the smoothing parameters need no more."""
-        for growths in range(_MOST_GROWTHS + 1):
-            design = Design(space, ranks)
-            tuner = self._settled(design, task, rules, None if growths else restart)
-            ranks = growth.ranks(design, tuner, growths > 0)
-            if (ranks == design.ranks).all() or growths == _MOST_GROWTHS:
-                tuner.finish(self.optimum if restart is None else None, rough=growth.slack > 1)
-                self.optimum = tuner.system.rho
-                ranks = growth.ranks(design, tuner, growths > 0)
-                if (ranks == design.ranks).all():
-                    break
-        return design, tuner
-
-    def _settled(self, design: Design, task: Task, rules: Rules, restart: Array | None) -> Tuner:
-        self.design, previous = design, self.latest
-        if previous is None:
-            free = int((design.prior.subspace < 0).sum())
-            self.counts.require(free + task.likelihood.family.has_scale, f"for {free:,} unpenalised columns")
-            if len(design.terms) > MAX_DENSE:
-                raise SSANOVAError(
-                    f"The model needs {len(design.terms):,} columns; the limit is {MAX_DENSE:,}."
+        def followed(fit: _Fit) -> _Fit:
+            return fit._replace(
+                state=self.degrees.imposed(
+                    fit.problem, fit.design, settled(fit.problem, fit.state, NEAR, trial=True)
                 )
-        problem = Problem(design, task, self.advance)
-        equations = problem.first_equations(None if previous is None else previous.predictor)
-        start = np.full(len(design.ranks), np.nan) if previous is None else previous.system.rho.copy()
-        if previous is None:
-            self._refuse_collinear(design, equations)
-        if restart is not None:
-            last = np.array([span.variances[-1] for span in design.subspaces])
-            start[restart] = np.log(equations.information * last[restart])
-        self.latest = tuner = Tuner(problem, equations, rules, start)
-        tuner.approach()
-        return tuner
+            )
 
-    def _refuse_collinear(self, design: Design, equations: Equations) -> None:
-        free = np.flatnonzero(design.prior.subspace < 0)
-        products = equations.dense[np.ix_(free, free)]
-        if dpstrf(products, tol=1e-10 * equations.information)[2] == len(free):
-            return
-        values, vectors = np.linalg.eigh(products)
-        null = vectors[:, : max(1, (values < 1e-10 * equations.information).sum())]
-        involved = free[np.abs(null).max(axis=1) > 1e-4]
-        terms = set(design.terms[involved].tolist()) - {-1}
-        if crossed := {t for t in terms if self.terms[t].smooth and len(self.terms[t].factors) > 1}:
-            raise _Aliased(crossed)
-        names = self._terms_of(involved)
-        cause = "is constant, or has an empty combination of levels" if len(names) == 1 else "overlap"
-        note = " Note that s(x) already holds the linear x." * any(self.terms[t].smooth for t in terms)
-        raise SSANOVAError(f"Collinear unpenalised terms: {' and '.join(names)} {cause}. Remove one.{note}")
+        fit = self._grown(self._moved(near, design, start), followed)
+        described = "; ".join(f"nu {shape.nu:g}, length {shape.length:.3g}" for shape in shapes.values())
+        return fit.state.value, fit.noted(f"moved to {described}")
 
-    def _terms_of(self, columns: Array) -> tuple[str, ...]:
-        terms = self.design.terms[columns[columns < len(self.design.terms)]]
-        return tuple(self.terms[t].label for t in np.unique(terms[terms >= 0])) or ("the model",)
+    def _residual_sums(self, fit: _Fit, grids: ResidualGrids) -> tuple[Array, ...]:
+        noise, likelihood = self.noise, fit.state.likelihood  # Only these go to a Dask worker.
+
+        def sums(chunk: Any, _: Any, found: Any) -> tuple[Array, ...]:
+            return noise.sums(likelihood, chunk, found), *grids.sums(chunk.values, found.noise)
+
+        return fit.predictor.total(likelihood, sums)
+
+    def _with_omitted_signal(self, fit: _Fit) -> tuple[_Fit, Array]:
+        """The fit with any signal that its residuals reveal, and the sums from which its scale follows."""
+        while True:
+            design, state, noise = fit.design, fit.state, self.noise
+            grids = ResidualGrids(design, self.degrees.free_subspaces(design), noise.for_tuning.count)
+
+            spread, *binned = self._residual_sums(fit, grids)
+            ranks = within_limits(design, grids.reaching_ranks(binned, design.ranks, noise.copies.inflation))
+            if (ranks == design.ranks).all() or is_noise_free(state):
+                return fit, spread
+            wider = Design(design.space, ranks)
+            last = np.array([span.variances[-1] for span in wider.subspaces])
+            start = np.where(
+                ranks > design.ranks, np.log(state.system.equations.information * last), state.system.rho
+            )
+            rules = replace(state.rules, approximation=Approximation(), noise=noise.for_tuning)
+            rival = self._completed(
+                self._moved(fit, wider, start, rules).noted("reached for a signal in the residuals")
+            )
+            if noise.evidence(rival.state) > noise.evidence(state) - 1:
+                return fit, spread
+            fit = rival

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ssanova.basis.design import Space
+from ssanova.basis.kernels import KERNELS
+from ssanova.basis.kernels.kernel import Shape
 from ssanova.basis.tensor import Part, Product
-from ssanova.fitting.domains import ORDERS, Shape
 from ssanova.formula.terms import Factor, Formula
+from ssanova.structure.design import Space
 from ssanova.support.arrays import Array
 from ssanova.support.errors import SSANOVAError, listing
 
@@ -43,7 +44,7 @@ def subspace_table(space: Space, formula: Formula) -> pd.DataFrame:
 
 def shape_columns(space: Space, formula: Formula, shapes: Mapping[Factor, Shape]) -> dict[str, list[float]]:
     """The Matérn order and length, in the row of each such factor's main effect."""
-    terms = [formula.terms[product.term].factors for product, _ in tuned_parts(space)]
+    terms = [formula.terms[product.term].written for product, _ in tuned_parts(space)]
     found = [shapes.get(factors[0]) if len(factors) == 1 else None for factors in terms]
     return {name: [getattr(shape, name, np.nan) for shape in found] for name in Shape._fields if shapes}
 
@@ -61,11 +62,12 @@ def check_table(table: Any) -> None:
         raise SSANOVAError(
             "smoothing= takes a table as fit.smoothing() returns it, with 'term' and 'lambda'."
         )
+    orders = sorted({order for kernel in KERNELS.values() for order in kernel.orders})
     for name in table.columns.intersection(["lambda", "rank", *Shape._fields]):
         numbers = pd.to_numeric(table[name], errors="coerce")
-        valid = numbers.isin(ORDERS) if name == "nu" else numbers > 0
+        valid = numbers.isin(orders) if name == "nu" else numbers > 0
         if len(wrong := table[name][~valid & (table[name].notna() | (name == "lambda"))]):
-            wanted = f"one of {listing(ORDERS)}" if name == "nu" else "positive"
+            wanted = f"one of {listing(orders)}" if name == "nu" else "positive"
             raise SSANOVAError(f"In smoothing=, {name!r} must be {wanted}, not {listing(wrong)}.")
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ssanova.embedding import Embedding
+from ssanova.families import Family
 from ssanova.formula.coders import Coder, learn_coder
 from ssanova.formula.columns import column_names, is_missing, required_column
 from ssanova.formula.expressions import Expression, Scope
@@ -16,12 +17,10 @@ from ssanova.formula.objects import ObjectCoder, object_coder
 from ssanova.formula.response import ResponseCoder
 from ssanova.formula.spelling import UnknownColumn
 from ssanova.formula.terms import Factor, Formula
-from ssanova.solver.families import Family
+from ssanova.formula.weights import counts_of, weights_of
 from ssanova.solver.sample import Observations, Values
 from ssanova.support.arrays import Array
 from ssanova.support.errors import SSANOVAError, unknown_name
-
-WEIGHTS = "(weights)"
 
 
 class Reader:
@@ -127,11 +126,7 @@ class Reader:
     def observations(self, frame: pd.DataFrame) -> Observations:
         """Everything that a fit needs from complete rows."""
         values, offset = self.values(frame, self.formula.factors), self.offset(frame, self.formula.offsets)
-        return Observations(values, self.response.encode(frame), weights_of(frame), offset)
-
-
-def weights_of(frame: pd.DataFrame) -> Array:
-    return frame[WEIGHTS].to_numpy() if WEIGHTS in frame else np.broadcast_to(1.0, len(frame))
+        return Observations(values, self.response.encode(frame), weights_of(frame), counts_of(frame), offset)
 
 
 def complete_rows(frame: pd.DataFrame, columns: Iterable[str]) -> Array:

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from ssanova.formula.columns import as_numbers, kind_of
-from ssanova.formula.reader import WEIGHTS, Reader, is_missing, row_vector
+from ssanova.formula.reader import Reader, is_missing, row_vector
+from ssanova.formula.weights import Weights, weights_of
 from ssanova.support.arrays import Array
 from ssanova.support.errors import SSANOVAError, listing
 
@@ -47,29 +48,28 @@ class RowCounts:
 
 
 def model_frame(
-    reader: Reader, data: pd.DataFrame, weights: Any, others: list[str], context: Mapping[str, Any]
+    reader: Reader, data: pd.DataFrame, weights: Weights, others: list[str], context: Mapping[str, Any]
 ) -> pd.DataFrame:
     """A copy of all that a fit needs from the user's table, with every row."""
     outside = {name: row_vector(context[name], data, name) for name in reader.outside_columns}
     data = data.assign(**outside) if outside else data
     frame = reader.select(data, [reader.formula.response, *reader.predictors], others)
-    if weights is None:
-        return frame
-    named = isinstance(weights, str)
-    name = weights if named else "weights"
-    column = reader.select(data, [], [name])[name] if named else pd.Series(row_vector(weights, data, name))
-    numbers = as_numbers(column, name)
-    if (numbers < 0).any():
-        raise SSANOVAError(f"Weights cannot be negative, but {name!r} holds {numbers[numbers < 0][0]:g}.")
-    frame[WEIGHTS] = numbers.copy()
+    for role, option in weights.options_by_role(reader.family).items():
+        source, name = weights.given[option], weights.columns.get(option, option)
+        named = isinstance(source, str)
+        column = reader.select(data, [], [name])[name] if named else pd.Series(row_vector(source, data, name))
+        numbers = as_numbers(column, name)
+        if (numbers < 0).any():
+            raise SSANOVAError(f"Weights cannot be negative, but {name!r} holds {numbers[numbers < 0][0]:g}.")
+        frame[role] = numbers.copy()
     return frame
 
 
 def usable_rows(frame: pd.DataFrame, required: list[str], missing: str) -> tuple[Array, RowCounts]:
     """The rows that have weight, and a value in each required column."""
-    weighted = frame[WEIGHTS].to_numpy() != 0 if WEIGHTS in frame else np.ones(len(frame), bool)
+    weighted = weights_of(frame) != 0
     usable, gaps = weighted.copy(), Counter[str]()
-    for name in dict.fromkeys(required + [WEIGHTS] * (WEIGHTS in frame)):
+    for name in required:
         absent = is_missing(frame[name]) & weighted
         if absent.any():
             usable &= ~absent

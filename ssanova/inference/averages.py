@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from ssanova.families import LINK_SCALE
 from ssanova.formula.reader import complete_rows
 from ssanova.formula.terms import Factor
 from ssanova.inference.fitted import CONSTANT, Fitted
@@ -12,7 +13,6 @@ from ssanova.inference.functional import Points
 from ssanova.inference.grids import crossed
 from ssanova.inference.locations import Locations, Result
 from ssanova.inference.prediction import Prediction
-from ssanova.solver.families import Gaussian
 from ssanova.solver.products import fixed_width
 from ssanova.support.arrays import Array
 
@@ -69,7 +69,7 @@ def _typical_rows(frame: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
 def paired_differences(fitted: Fitted, grid: pd.DataFrame, terms: list[int]) -> Prediction:
     """The sum of some terms at the first row of each pair, less that at the second."""
     pairs = _Combinations(fitted, grid, terms, [], (1.0, -1.0))
-    return Prediction(pairs, terms, fitted.averaged_posterior, Gaussian())
+    return Prediction(pairs, terms, fitted.averaged_posterior, LINK_SCALE)
 
 
 def averaged_prediction(fitted: Fitted, grid: pd.DataFrame) -> Prediction:

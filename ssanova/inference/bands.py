@@ -4,7 +4,7 @@ from numbers import Real
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.special import ndtri
+from scipy.special import ndtri, stdtrit
 
 from ssanova.support.arrays import Array, chunks
 from ssanova.support.errors import SSANOVAError
@@ -13,12 +13,12 @@ MAX_SIMULTANEOUS = 50_000
 _DRAWS = 10_000
 
 
-def pointwise_critical(alpha: float) -> float:
+def pointwise_critical(alpha: float, freedom: float = np.inf) -> float:
     if not isinstance(alpha, Real) or not 0 < alpha < 1:
         raise SSANOVAError(
             f"alpha must lie between 0 and 1, as 0.05 does for 95% intervals, but is {alpha!r}."
         )
-    return float(-ndtri(alpha / 2))
+    return float(-(ndtri(alpha / 2) if np.isinf(freedom) else stdtrit(freedom, alpha / 2)))
 
 
 def simultaneous_critical(dense: Array, sparse: csr_array, own: Array, alpha: float, seed: int) -> float:

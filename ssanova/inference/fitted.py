@@ -1,22 +1,28 @@
 """Everything that a finished fit knows."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from ssanova.basis.design import Design
+import numpy as np
+import pandas as pd
+
+from ssanova.families import Family
 from ssanova.fitting.dataset import Dataset
-from ssanova.fitting.estimation import Estimate, Options
-from ssanova.fitting.structure import Structure
+from ssanova.fitting.estimation import Estimate
+from ssanova.fitting.options import Options
+from ssanova.fitting.robust import Sandwich
 from ssanova.formula.reader import Reader
 from ssanova.formula.terms import Factor, Formula
+from ssanova.formula.weights import Weighting
 from ssanova.missing.expansion import Covariates
 from ssanova.solver.averaging import widening
-from ssanova.solver.families import Family
 from ssanova.solver.posterior import Posterior, system_for_errors
+from ssanova.solver.problem import Predictor, Problem, Task, separated
 from ssanova.solver.system import System
-from ssanova.solver.tuning import Tuner
+from ssanova.structure.design import Design
+from ssanova.structure.products import Structure
 from ssanova.support.arrays import Array
 
 CONSTANT = -1
@@ -24,17 +30,56 @@ CONSTANT = -1
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """Components are numbered: the constant is -1, then come the terms, then the offsets."""
+    """A value. The fitted rows are in `dataset` and `task`, and prediction needs neither.
 
-    dataset: Dataset
+    Components are numbered: the constant is -1, then come the terms, then the offsets. `coefficients` are
+    those of the dense and of the random columns, and `posterior` is given the smoothing parameters.
+    """
+
     structure: Structure
     options: Options
     estimate: Estimate
+    coefficients: tuple[Array, Array]
+    posterior: Posterior
+    sandwich: Sandwich | None
+    weighting: Weighting
     covariates: Covariates | None
+    column_kinds: pd.DataFrame  # A row of the model's frame, which shows how each column is held.
+    dataset: Dataset
+    task: Task
+
+    @classmethod
+    def of(
+        cls,
+        dataset: Dataset,
+        structure: Structure,
+        options: Options,
+        problem: Problem,
+        estimate: Estimate,
+        sandwich: Sandwich | None,
+        covariates: Covariates | None,
+    ) -> "Fitted":
+        design, state, task = estimate.design, estimate.state, problem.task
+        dense, random = separated(design, state.system.coefficients)
+        posterior = Posterior.of(system_for_errors(problem, state.system))
+        coefficients = dense + task.shift * (design.terms == CONSTANT), random
+        covariates = None if covariates is None else covariates.fitted(state.likelihood)
+        known = sandwich, dataset.weighting, covariates, dataset.frame.iloc[:1].copy()
+        fitted = cls(structure, options, estimate, coefficients, posterior, *known, dataset, task)
+        if sandwich is None:
+            return fitted
+        predictor = Predictor(fitted.problem(), state.system.coefficients)
+        excess, bread = sandwich.excess(predictor, posterior.system, estimate.scale), posterior.covariance
+        return replace(fitted, posterior=posterior.widened(bread @ excess @ bread))
+
+    def problem(self) -> Problem:
+        """For more passes over the rows. Clusters need them dense."""
+        clustered = self.sandwich is not None and self.sandwich.clusters
+        return Problem.of(self.design, replace(self.task, compiled=False) if clustered else self.task)
 
     @property
     def reader(self) -> Reader:
-        return self.dataset.reader
+        return self.structure.domains.reader
 
     @property
     def formula(self) -> Formula:
@@ -46,63 +91,48 @@ class Fitted:
 
     @property
     def system(self) -> System:
-        return self.estimate.tuner.system
+        return self.estimate.state.system
 
     @property
     def family(self) -> Family:
-        return self.estimate.tuner.problem.task.likelihood.family
+        return self.estimate.state.likelihood.family
 
     @property
     def scale(self) -> float:
         return self.estimate.scale
 
     @property
+    def prior_scale(self) -> float:
+        """What λ is relative to. Except for normal noise, tuning has its own estimate of the scale."""
+        return self.scale if self.family.quadratic else self.estimate.state.scale
+
+    @property
     def edf(self) -> float:
-        return float(self.system.column_edf.sum())
+        return self.system.edf
 
     @property
     def df_resid(self) -> float:
-        return self.dataset.counts.used - self.edf
+        return self.weighting.count - self.edf
+
+    @property
+    def error_freedom(self) -> float:
+        """The degrees of freedom of the standard errors: infinite if no scale or sandwich is estimated."""
+        if self.sandwich is not None and self.sandwich.clusters:
+            return self.sandwich.clusters - 1
+        return max(self.df_resid, 1) if self.estimate.scale_is_estimated or self.sandwich else np.inf
 
     @property
     def effect_name(self) -> str:
         """What the linear predictor measures."""
-        name = self.reader.response.name
-        return {"identity": name, "logit": f"log odds of {name}", "log": f"log mean {name}"}[
-            self.family.link_name
-        ]
-
-    @cached_property
-    def coefficients(self) -> tuple[Array, Array]:
-        """Those of the dense and of the random columns."""
-        problem = self.estimate.tuner.problem
-        dense, random = problem.separate(self.system.coefficients)
-        constant = self.design.terms == CONSTANT
-        return dense + problem.task.shift * constant, random
-
-    @cached_property
-    def _for_errors(self) -> System:
-        return system_for_errors(self.estimate.tuner.problem, self.system)
-
-    @cached_property
-    def posterior(self) -> Posterior:
-        """Given the smoothing parameters."""
-        return Posterior.of(self._for_errors)
+        return self.family.link.quantity.format(self.reader.response.name)
 
     @cached_property
     def averaged_posterior(self) -> Posterior:
         """Allowing for the uncertainty of the smoothing parameters."""
-        tuner = self.estimate.tuner
-        inverse = self._for_errors.inverse + widening(tuner, tuner.reml.scale(self.system))
+        averaged = self.posterior.covariance + widening(self.estimate.state, *self.estimate.bounds)
         # The scale is as uncertain as they are, which gives a t distribution's variance.
-        freedom = max(self.df_resid, 3)
-        heavier = freedom / (freedom - 2) if self.family.has_scale and len(self.system.rho) else 1
-        return Posterior.of(self._for_errors, inverse * heavier)
-
-    @cached_property
-    def by_reml(self) -> Tuner:
-        """The REML fit, which tests and variance intervals refer to."""
-        return self.estimate.tuner.by_reml()
+        heavier = 1 / (1 - 2 / max(self.error_freedom, 3)) if len(self.system.rho) or self.sandwich else 1
+        return Posterior(self.posterior.system, averaged * heavier)
 
     @property
     def labels(self) -> dict[int, str]:

@@ -7,16 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from ssanova.basis.rows import row_builder
 from ssanova.basis.tensor import Part, Product, Tensor
 from ssanova.inference.fitted import CONSTANT, Fitted
+from ssanova.passes.choice import row_builder
+from ssanova.passes.loading import repays_loading
 from ssanova.solver.posterior import Posterior
 from ssanova.solver.problem import ChunkRows
 from ssanova.solver.sample import Values
 from ssanova.support.arrays import Array
 
-# Points that repay the compiled loops, if the fit has not loaded them and if it has.
-_MANY_POINTS = (200_000, 500)
 _ONES = Tensor(Product(CONSTANT, (), (), (Part((), -1, 1.0),)), np.zeros(0))
 
 
@@ -51,8 +50,9 @@ class Functional:
         chosen = np.isin(design.terms, terms)
         self.columns = np.flatnonzero(chosen)
         self.ones = design.means * (float(CONSTANT in components) - chosen)
-        worthwhile = length >= _MANY_POINTS[fitted.estimate.tuner.problem.builder.compiled]
-        self.builder = row_builder([_ONES, *self.dense], length, sparse and worthwhile and not self.random)
+        self.builder = row_builder(
+            [_ONES, *self.dense], length, sparse and not self.random and repays_loading(length)
+        )
         self._coefficients = self.builder.expand(self._own(fitted.coefficients[0]))
 
     def _own(self, array: Array) -> Array:
@@ -90,7 +90,7 @@ class Functional:
         variance = fitted.design.unexplained(points.values, len(points.offset), tensors, fitted.system.rho)
         # The points of an average mostly share their subject, and the two sides of a difference deviate in
         # opposite directions. Either way the deviations add up.
-        return fitted.scale * (
+        return fitted.prior_scale * (
             variance if points.mixing is None else (abs(points.mixing) @ np.sqrt(variance)) ** 2
         )
 

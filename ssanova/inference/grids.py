@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ssanova.families import LINK_SCALE
 from ssanova.formula.coders import CycleCoder, LevelCoder, NumberCoder
 from ssanova.formula.columns import as_numbers, from_numbers, kind_of, observed_levels
 from ssanova.formula.objects import ObjectCoder
@@ -16,7 +17,6 @@ from ssanova.inference.fitted import Fitted
 from ssanova.inference.functional import Points
 from ssanova.inference.locations import Locations
 from ssanova.inference.prediction import Prediction
-from ssanova.solver.families import Gaussian
 from ssanova.support.arrays import Array
 from ssanova.support.errors import SSANOVAError, unknown_name
 
@@ -182,7 +182,7 @@ class _EffectLocations(Locations):
 def effect_at(fitted: Fitted, component: int, grid: pd.DataFrame) -> Prediction:
     """One component, on the link scale, at rows in the model's own columns."""
     locations = _EffectLocations(fitted, component, grid)
-    return Prediction(locations, [component], fitted.averaged_posterior, Gaussian())
+    return Prediction(locations, [component], fitted.averaged_posterior, LINK_SCALE)
 
 
 def effect_table(fitted: Fitted, component: int, alpha: float, simultaneous: bool) -> pd.DataFrame:

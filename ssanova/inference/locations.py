@@ -140,6 +140,6 @@ class Locations:
             warn(f"Extrapolating beyond the fitted data: {'; '.join(reports)}.")
 
     def _range(self, name: str, ends: Array) -> str:
-        frame = self.fitted.dataset.frame
+        frame = self.fitted.column_kinds
         shown = from_numbers(ends, frame[name]) if name in frame else ends
         return " to ".join(f"{end:.6g}" if isinstance(end, float) else str(end) for end in shown)

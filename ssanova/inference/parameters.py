@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ssanova.basis.dense import DenseRows
 from ssanova.basis.tensor import Tensor
 from ssanova.formula.coders import LevelCoder, PartitionCoder
 from ssanova.formula.terms import Factor
 from ssanova.inference.fitted import CONSTANT, Fitted
+from ssanova.passes.dense import DenseRows
 from ssanova.solver.sample import Values
 from ssanova.support.arrays import Array
 
@@ -42,6 +42,13 @@ def parameter_estimates(fitted: Fitted) -> tuple[pd.Series, pd.DataFrame]:
     to_user = np.linalg.inv(to_solver)
     covariance = fitted.scale * to_user @ fitted.posterior.covariance[:count, :count] @ to_user.T
     return pd.Series(to_user @ fitted.coefficients[0][:count], names), pd.DataFrame(covariance, names, names)
+
+
+def lone_coefficients(fitted: Fitted, names: pd.Index) -> dict[str, str]:
+    """For each term with just one coefficient, the name of that. They come in the design's order."""
+    terms = fitted.design.terms[: len(names)]
+    lone = [k for k, term in enumerate(terms) if term != CONSTANT and (terms == term).sum() == 1]
+    return {fitted.labels[terms[k]]: names[k] for k in lone}
 
 
 def _first_independent(columns: Array) -> list[int]:

@@ -8,13 +8,13 @@ import pandas as pd
 import scipy.sparse
 from scipy.sparse import csr_array
 
+from ssanova.families import LINK_SCALE, Family
 from ssanova.formula.columns import as_numbers
-from ssanova.formula.reader import WEIGHTS, weights_of
+from ssanova.formula.weights import precisions_of
 from ssanova.inference.bands import MAX_SIMULTANEOUS, pointwise_critical, simultaneous_critical
 from ssanova.inference.fitted import Fitted
 from ssanova.inference.functional import Functional, Points
 from ssanova.inference.locations import Locations
-from ssanova.solver.families import Family, Gaussian
 from ssanova.solver.posterior import Posterior
 from ssanova.support.arrays import Array
 from ssanova.support.errors import SSANOVAError, check_choice
@@ -65,12 +65,12 @@ class Prediction:
         if points.mixing is None:
             return linear, np.zeros(len(linear)), points
         # Only missing covariates are averaged on the scale of the mean.
-        family, mixing = self._family if self._locations.averages else Gaussian(), points.mixing
+        family, mixing = self._family if self._locations.averages else LINK_SCALE, points.mixing
         mean = mixing @ family.mean(linear)
-        if not isinstance(family, Gaussian):
+        if family.is_probability:
             mean = np.clip(mean, 1e-15, 1 - 1e-15)
-        averaged, nodes = family.link(mean), np.diff(mixing.indptr)
-        slopes = mixing.data * family.mean_slope(linear) / np.repeat(family.mean_slope(averaged), nodes)
+        averaged, nodes = family.link.linear(mean), np.diff(mixing.indptr)
+        slopes = mixing.data * family.link.slope(linear) / np.repeat(family.link.slope(averaged), nodes)
         spread = np.abs(mixing) @ (linear - np.repeat(averaged, nodes)) ** 2
         return averaged, spread, points._replace(mixing=csr_array((slopes, mixing.indices, mixing.indptr)))
 
@@ -80,7 +80,7 @@ class Prediction:
 
     @property
     def se_mean(self) -> pd.Series:
-        se = self._uncertainty[0] * self._family.mean_slope(self.linear)
+        se = self._uncertainty[0] * np.abs(self._family.link.slope(self.linear))
         return pd.Series(se, self._locations.index, name="mean_se", copy=False)
 
     def summary_frame(
@@ -101,15 +101,17 @@ class Prediction:
         -------
         DataFrame
             `mean`, `mean_se`, `mean_ci_lower` and `mean_ci_upper`. A whole Gaussian model also has
-            `obs_ci_lower` and `obs_ci_upper`, which are pointwise intervals for a new response.
+            `obs_ci_lower` and `obs_ci_upper`, which are pointwise intervals for a new response. If the fit
+            had `weights`, the new rows must have their column for these.
         """
         pointwise, (se, spread) = pointwise_critical(alpha), self._uncertainty
         reach = se * (self._simultaneous(alpha, seed) if simultaneous else pointwise)
+        ends = self._family.mean(self.linear - reach), self._family.mean(self.linear + reach)
         columns = {
             "mean": self._family.mean(self.linear),
-            "mean_se": se * self._family.mean_slope(self.linear),
-            "mean_ci_lower": self._family.mean(self.linear - reach),
-            "mean_ci_upper": self._family.mean(self.linear + reach),
+            "mean_se": self.se_mean.to_numpy(),
+            "mean_ci_lower": np.minimum(*ends),
+            "mean_ci_upper": np.maximum(*ends),
         }
         if self._noise is not None:
             reach = pointwise * np.sqrt(se**2 + spread + self._noise)
@@ -153,26 +155,22 @@ def predict(
     components = fitted.find(terms)
     on_mean = which == "mean" or (which is None and terms is None)
     new = None if new is None else as_pandas(new, "the new data")
-    noise = None
-    if (
-        posterior is not None
-        and isinstance(fitted.family, Gaussian)
-        and len(components) == len(fitted.labels)
-    ):
-        noise = fitted.scale / _new_weights(fitted, new)
-    family = fitted.family if on_mean else Gaussian()
+    whole = posterior is not None and fitted.family.quadratic and len(components) == len(fitted.labels)
+    noise = _new_noise(fitted, new) if whole else None
+    family = fitted.family if on_mean else LINK_SCALE
     return Prediction(Locations.of(fitted, new, components), components, posterior, family, noise)
 
 
-def _new_weights(fitted: Fitted, new: pd.DataFrame | None) -> Array | float:
-    """The precision of new responses: from the weights' column if it is there, else the fitted mean."""
-    frame, name = fitted.dataset.frame, fitted.dataset.weights_column
-    if new is None or WEIGHTS not in frame:
-        return weights_of(frame) if new is None else 1.0
-    if name is None or name not in new:
-        return fitted.dataset.mean_weight
+def _new_noise(fitted: Fitted, new: pd.DataFrame | None) -> Array | float | None:
+    """The variance of new responses, unless it depends on weights that they lack."""
+    if not fitted.weighting.has_precisions:
+        return fitted.scale
+    if new is None:
+        return fitted.scale / precisions_of(fitted.dataset.frame)
+    if (name := fitted.weighting.columns.get("weights")) is None or name not in new:
+        return None
     weights = as_numbers(new[name], name)
-    return np.where(weights > 0, weights, np.nan)
+    return fitted.scale / np.where(weights > 0, weights, np.nan)
 
 
 def component_table(fitted: Fitted, new: Any, components: Sequence[int] | None = None) -> pd.DataFrame:

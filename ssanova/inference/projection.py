@@ -1,24 +1,24 @@
 """Gu's Kullback-Leibler projection of a fit on a model with fewer terms."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ssanova.basis.dense import DenseRows
-from ssanova.basis.local import LocalRows
-from ssanova.basis.rows import row_builder
-from ssanova.formula.reader import weights_of
+from ssanova.formula.weights import weights_of
 from ssanova.inference.fitted import CONSTANT, Fitted
 from ssanova.inference.functional import Functional, Points
 from ssanova.inference.locations import Locations
-from ssanova.solver.families import Binomial
+from ssanova.passes.choice import row_builder
+from ssanova.passes.dense import DenseRows
+from ssanova.passes.local import LocalRows
 from ssanova.solver.likelihood import Likelihood
-from ssanova.solver.problem import Problem, Task
+from ssanova.solver.problem import Predictor, Problem, Task
+from ssanova.solver.reweighting import reweighted
 from ssanova.solver.sample import InMemory, Observations
+from ssanova.solver.search import FINE
 from ssanova.solver.system import Prior
-from ssanova.solver.tuning import Rules, Tuner
 from ssanova.support.arrays import Array
 
 # The reduced model keeps this share of its penalty: all but free, yet unable to interpolate. With this
@@ -52,13 +52,19 @@ class Projection:
 class _Reduced:
     """Some terms' columns, under a fixed and weak penalty."""
 
-    subspaces, random = (), None
+    subspaces: Sequence[Any] = ()
+    layout: Any = None
+    random_key: Hashable = None
 
     def __init__(self, fitted: Fitted, terms: Sequence[int]) -> None:
         design = fitted.design
         self.tensors = [tensor for tensor in design.tensors if tensor.product.term in (CONSTANT, *terms)]
-        variance = design.prior.variance * np.append(np.exp(-fitted.system.rho), 1)[design.prior.subspace]
+        variance = (
+            design.dense_prior.variance
+            * np.append(np.exp(-fitted.system.rho), 1)[design.dense_prior.subspace]
+        )
         variance = variance[np.isin(design.terms, (CONSTANT, *terms))] / _PENALTY_KEPT
+        self.dense_count = len(variance)
         self.prior = Prior(np.full(len(variance), -1), variance, np.zeros(0, bool))
 
     def builder(self, length: int, compiled: bool) -> DenseRows | LocalRows:
@@ -71,23 +77,18 @@ class _Reduced:
 def project(fitted: Fitted, terms: Any) -> Projection:
     """Random effects and offsets stay as they were fitted, in the projection and in the constant model."""
     kept = fitted.find([] if terms is None else terms)
-    family = Binomial() if fitted.family.link_name == "logit" else fitted.family
-    rows, full = _fitted_rows(fitted)
-    sample = InMemory([Observations(rows.values, family.mean(full), rows.weights, rows.offset)])
-    original = fitted.estimate.tuner.problem.task
-    task = Task(sample, Likelihood(family), len(full), len(full), original.average, original.shift)
+    family, (rows, full) = fitted.family, _fitted_rows(fitted)
+    task = Task(InMemory([rows]), len(full), fitted.task.average, fitted.task.shift, fitted.task.compiled)
 
     def projected(chosen: Sequence[int]) -> Array:
-        problem, nothing = Problem(_Reduced(fitted, chosen), task), np.zeros(0)
-        tuner = Tuner(
-            problem, problem.equations(None), Rules("reml", 1, nothing, nothing > 0, np.inf), nothing
-        )
-        tuner.updates = False
-        tuner.settle(1e-6)
-        return np.concatenate(problem.sample.each(tuner.predictor.eta))
+        problem = Problem.of(_Reduced(fitted, chosen), task)
+        first = problem.equations(Likelihood(family), None).solved(problem.basis.prior, np.zeros(0))
+        system = reweighted(problem, first, fitted.scale, FINE**1.5)
+        return np.concatenate(Predictor(problem, system.coefficients).each(lambda _, eta: eta))
 
     def divergence(first: Array, second: Array) -> float:
-        return float(rows.weights @ family.derivatives(family.mean(first), second)[0])
+        deviances = [family.derivatives(family.mean(first), eta)[0] for eta in (second, first)]
+        return float(rows.weights @ np.subtract(*deviances))
 
     reduced, constant = projected(kept), projected([])
     whole, lost = divergence(full, constant), divergence(full, reduced)
@@ -115,4 +116,5 @@ def _fitted_rows(fitted: Fitted) -> tuple[Observations, Array]:
     )
     shares, nodes, full, offset = map(np.concatenate, arrays)
     joined = {key: np.concatenate([piece[key] for piece in values]) for key in values[0]}
-    return Observations(joined, full, shares * np.repeat(weights_of(frame), nodes), offset), full
+    weights = shares * np.repeat(weights_of(frame), nodes)
+    return Observations(joined, fitted.family.mean(full), weights, weights, offset), full

@@ -1,13 +1,16 @@
 """Residuals and measures of fit, on the fitted rows."""
 
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ssanova.formula.reader import weights_of
+from ssanova.formula.weights import precisions_of
 from ssanova.inference.fitted import Fitted
 from ssanova.inference.prediction import predict
+from ssanova.solver.averaging import tuning_edf
+from ssanova.solver.problem import Predictor
+from ssanova.solver.reweighting import ROUNDING
 from ssanova.support.arrays import Array
 
 
@@ -17,7 +20,7 @@ class Residuals:
     def __init__(self, fitted: Fitted) -> None:
         self.fitted, self.family = fitted, fitted.family
         frame = fitted.dataset.frame
-        self.index, self.weights = frame.index, weights_of(frame)
+        self.index, self.weights = frame.index, precisions_of(frame)
         self.response = fitted.reader.response.encode(frame)
         self.linear = predict(fitted, None, None, "mean", None).linear
 
@@ -42,27 +45,34 @@ class Residuals:
         return (np.sign(self.raw) * np.sqrt(self.weights * unit)).rename("resid_deviance")
 
 
-class Likelihoods:
-    """The deviance and log-likelihood at the fit, given any random effects."""
+class Likelihoods(NamedTuple):
+    """Measures of the fit, given any random effects."""
 
-    def __init__(self, fitted: Fitted) -> None:
-        self.fitted, self.problem = fitted, fitted.estimate.tuner.problem
+    deviance: float
+    log_likelihood: float
+    aic: float
 
-    @cached_property
-    def _deviances(self) -> tuple[float, float]:
-        likelihood, predictor = self.problem.task.likelihood, self.fitted.estimate.tuner.predictor
-        return self.problem.sample.total(
-            lambda chunk: likelihood.derivatives(chunk, predictor.eta(chunk))[:2]
+    @classmethod
+    def of(cls, fitted: Fitted) -> "Likelihoods":
+        state, count, discrete = (
+            fitted.estimate.state,
+            fitted.weighting.count,
+            fitted.family.distribution.discrete,
         )
-
-    @property
-    def deviance(self) -> float:
-        return float(self._deviances[1])
-
-    @cached_property
-    def log_likelihood(self) -> float:
-        task, scale = self.problem.task, self.fitted.scale
-        if self.fitted.family.name == "gaussian":  # statsmodels uses the maximum-likelihood scale here.
-            scale *= max(self.fitted.df_resid, 1e-3) / task.count
-        saturated = self.problem.sample.total(lambda chunk: (task.likelihood.saturated(chunk, scale),))[0]
-        return float(saturated - self._deviances[0] / (2 * scale))
+        likelihood, predictor = state.likelihood, Predictor(fitted.problem(), state.system.coefficients)
+        deviance, misfit = predictor.total(likelihood, lambda _, __, found: found[:2])
+        scale = likelihood.held_scale or fitted.scale
+        if (
+            fitted.estimate.scale_is_estimated
+            and not likelihood.held_scale
+            and (discrete or likelihood.quadratic)
+        ):
+            scale = max(
+                deviance / count, ROUNDING * scale, float(discrete and scale > 1)
+            )  # That of most likelihood.
+        saturated = fitted.task.sample.total(lambda chunk: (likelihood.saturated(chunk, scale),))[0]
+        # Counts with a scale have Nelder and Pregibon's extended quasi-likelihood.
+        value = float(saturated - deviance / (2 * scale) - discrete * count * np.log(scale) / 2)
+        return cls(
+            float(misfit), value, -2 * value + 2 * (fitted.edf + tuning_edf(state) + len(likelihood.values))
+        )

@@ -11,7 +11,8 @@ import pandas as pd
 from ssanova.dependence import DcorTable
 from ssanova.dependence.significance import StandIn, aligned_table
 from ssanova.formula.objects import ObjectCoder, RowIds
-from ssanova.formula.reader import row_vector, weights_of
+from ssanova.formula.reader import row_vector
+from ssanova.formula.weights import weights_of
 from ssanova.inference.fitted import CONSTANT, Fitted
 from ssanova.inference.functional import Functional, Points
 from ssanova.inference.locations import Locations

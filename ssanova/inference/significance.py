@@ -1,114 +1,178 @@
 """A p-value for each term.
 
-Unpenalised terms get Wald's test, and random terms a restricted likelihood ratio test. A smooth term gets a
-score test: drop its columns J, retune the rest K, and form the score u = (X′Wz)_J − G_JK·b_K with its
-covariance S. With e_i and z_i the eigenvalues of v^½·S·v^½ and the standardised scores, the statistic for a
-smoothing parameter λ is Σ z_i²·e_i/(e_i + λ), plus the linear part's. Several λ are tried, and combined.
+Unpenalised terms get Wald's test, and random terms a restricted likelihood ratio test. A smooth term, or one
+that separates the responses, gets a score test: drop its columns J, refit and retune the rest K, and form the
+score u = (X′Wz)_J − G_JK·b_K with its covariance S. With e_i and z_i the eigenvalues of v^½·S·v^½ and the
+standardised scores, the statistic for a smoothing parameter λ is Σ z_i²·e_i/(e_i + λ), plus the linear
+part's. Several λ are tried, and combined.
 """
 
 from dataclasses import replace
+from functools import cached_property
 from math import comb
+from typing import Any
 
 import numpy as np
 from scipy.special import chdtrc, fdtrc
 
+from ssanova.fitting.noise import residual_moments
 from ssanova.inference.fitted import Fitted
-from ssanova.solver.criteria import Score
-from ssanova.solver.search import minimise
+from ssanova.solver.approximations import Approximation
+from ssanova.solver.likelihood import Derivatives
+from ssanova.solver.posterior import Posterior, form_function, system_for_errors
+from ssanova.solver.problem import ChunkRows, Predictor
+from ssanova.solver.reweighting import ROUNDING
+from ssanova.solver.search import ACCEPTABLE, NEAR
 from ssanova.solver.system import System
+from ssanova.solver.tuning import State, begun, by_reml, refitted, settled
 from ssanova.support.arrays import Array
 
 _TRIAL_EDF = (1, 3, 9, 27, 81, 243)
+_BEYOND_DOUBT = 1e-30  # A p-value so small on the fit's own working data is not worth more passes.
 
 
-def term_pvalue(fitted: Fitted, position: int) -> float:
-    term = fitted.formula.terms[position]
-    if term.random:
-        return _likelihood_ratio(fitted, position)
-    columns = np.flatnonzero(fitted.design.terms == position)
-    if term.smooth:
-        return _score_test(fitted, columns)
-    estimate = fitted.coefficients[0][columns]
-    covariance = fitted.scale * fitted.posterior.covariance[np.ix_(columns, columns)]
-    return _tail(fitted, float(estimate @ np.linalg.solve(covariance, estimate)), np.ones(len(columns)))
+class TermTests:
+    def __init__(self, fitted: Fitted) -> None:
+        self.fitted, self.problem = fitted, fitted.problem()
+
+    @cached_property
+    def _state(self) -> State:
+        return by_reml(self.problem, self.fitted.estimate.state, *self.fitted.estimate.bounds)
+
+    @cached_property
+    def _kurtosis(self) -> float:
+        """That of the Pearson residuals, less the normal's."""
+        state = self._state
+        if not state.likelihood.independent:
+            return 0.0
+        count, squares, fourths = residual_moments(
+            Predictor(self.problem, state.system.coefficients), state.likelihood
+        )
+        return count * (fourths / squares) / squares - 3 if squares else 0.0
+
+    def pvalue(self, position: int) -> float:
+        fitted, term = self.fitted, self.fitted.formula.terms[position]
+        if term.random:
+            return self._likelihood_ratio(fitted.design.subspaces_of(position))
+        columns = np.flatnonzero(fitted.design.terms == position)
+        if not len(columns):
+            return np.nan
+        if term.smooth or term.label in fitted.estimate.separated:
+            return self._score_test(columns)
+        estimate = fitted.coefficients[0][columns]
+        covariance = fitted.scale * fitted.posterior.covariance[np.ix_(columns, columns)]
+        statistic = float(estimate @ np.linalg.lstsq(covariance, estimate, ROUNDING**2)[0])
+        freedom = fitted.error_freedom
+        if (
+            fitted.sandwich is not None and fitted.sandwich.clusters
+        ):  # Hotelling's T², as each variance is noisy.
+            statistic, freedom = (
+                statistic * (freedom - len(columns) + 1) / freedom,
+                freedom - len(columns) + 1,
+            )
+        return _tail(statistic, np.ones(len(columns)), 0.0, freedom) if freedom > 0 else np.nan
+
+    def _likelihood_ratio(self, own: Array) -> float:
+        state = self._state
+        rho, free = np.where(own, state.limits.upper, state.system.rho), state.system.prior.random & ~own
+        ratio = refitted(self.problem, state, rho, free).value - state.value
+        if ratio < ACCEPTABLE / 10:
+            return 1.0
+        # Each variance is estimated as zero half of the time under the null hypothesis.
+        count = int(own.sum())
+        return float(sum(comb(count, k) * chdtrc(k, ratio) for k in range(1, count + 1)) / 2**count)
+
+    def _score_test(self, columns: Array) -> float:
+        state, system = self._state, self._state.system
+        # A subspace that had vanished may be needed now, so it starts where the search can find it.
+        negligible = np.square(system.solution[columns]) @ system.prior.penalised[columns] < state.scale
+        start = system.rho if negligible else np.minimum(system.rho, state.limits.vanishing + 2)
+        rules, equations = (
+            replace(state.rules, approximation=Approximation()),
+            replace(system.equations, about=None),
+        )
+        null = begun(
+            self.problem, equations, rules, start, system.prior.without(columns), tolerance=ACCEPTABLE
+        )
+        if not self.fitted.sandwich:
+            rough = self._scored(null.system, columns, rough=True)
+            if rough < _BEYOND_DOUBT or (state.likelihood.quadratic and self._kurtosis <= 1):
+                return rough
+        # The weights at the fit follow the term's own noise, which would then seem significant.
+        null = settled(self.problem, null, NEAR, trial=True)
+        expected = (
+            system_for_errors(self.problem, null.system) if state.likelihood.independent else null.system
+        )
+        return self._scored(expected, columns)
+
+    def _scored(self, null: System, columns: Array, rough: bool = False) -> float:
+        fitted, count = self.fitted, null.dense_count
+        products, root = null.reduced[columns], null.deviations[:count, None] * null.root
+        explained = products[:, :-1] @ root
+        score = products[:, -1] - products[:, :-1] @ null.coefficients[:count]
+        whitening, values = self._directions(columns, products[:, columns], explained)
+        if not whitening.size:
+            return 1.0
+        squares = (score @ whitening) ** 2 / fitted.scale
+        term = fitted.formula.terms[fitted.design.terms[columns[0]]]
+        stated = (
+            fitted.structure.domains.degrees_of_freedom.get(term.written[0])
+            if len(term.written) == 1
+            else None
+        )
+        most = np.inf if stated is None else stated[0] - (len(squares) - len(values))
+        edfs = {min(edf, most) for edf in _TRIAL_EDF if edf < 0.8 * len(values)}
+        shrinkages = [_shrinkage(values, edf) * (edf > 0) for edf in sorted(edfs)] or [values > 0]
+        trials = [np.append(np.ones(len(squares) - len(values)), shrinkage) for shrinkage in shrinkages]
+        contrasts = (np.eye(count)[:, columns] - root @ explained.T) @ whitening
+        predictor, spectra, freedom = Predictor(self.problem, null.coefficients), trials, fitted.error_freedom
+        excesses = np.zeros(len(trials))
+        if fitted.sandwich is not None:
+            correlation = contrasts.T @ fitted.sandwich.excess(predictor, null, fitted.scale) @ contrasts
+            correlation += np.eye(len(squares))
+            spectra = [np.linalg.eigvalsh(correlation * np.sqrt(np.outer(w, w))) for w in trials]
+            freedom = np.inf  # The null fit's residuals hold any signal too, which lightens the tails.
+        elif not rough and self._kurtosis > 1:
+            forms = [(contrasts * weights) @ contrasts.T for weights in trials]
+            excesses = self._kurtosis * _squared_diagonals(predictor, null, forms)
+        pvalues = [
+            _tail(weights @ squares, spectrum, excess, freedom)
+            for weights, spectrum, excess in zip(trials, spectra, excesses, strict=True)
+        ]
+        # Cauchy's combination holds its level whatever the dependence.
+        return float(np.arctan2(1, np.mean(1 / np.tan(np.pi * np.clip(pvalues, 1e-300, 0.99)))) / np.pi)
+
+    def _directions(self, columns: Array, products: Array, explained: Array) -> tuple[Array, Array]:
+        """The matrix that standardises the scores, linear ones first, and the eigenvalues e of the others."""
+        design, covariance = self.fitted.design, products - explained @ explained.T
+        subspace, identity = design.dense_prior.subspace[columns], np.eye(len(columns))
+        linear = np.array([not any(span.part.smooth) for span in design.subspaces] + [True])[subspace]
+        values, vectors = _spectrum(covariance[np.ix_(linear, linear)], products.diagonal()[linear])
+        first = identity[:, linear] @ vectors / np.sqrt(values)
+        # The prior variances, scaled so that a term's subspaces lead with equal weight.
+        leading = np.array([span.variances[0] for span in design.subspaces] + [1.0])
+        variances = (design.dense_prior.variance[columns] / leading[subspace])[~linear]
+        rest = (identity - first @ (first.T @ covariance))[:, ~linear] * np.sqrt(variances)
+        values, vectors = _spectrum(rest.T @ covariance @ rest, products.diagonal()[~linear] * variances)
+        return np.hstack([first, rest @ vectors / np.sqrt(values)]), values
 
 
-def subspaces_of(fitted: Fitted, position: int) -> Array:
-    """Whether each subspace belongs to a term."""
-    return np.array([tensor.product.term == position for tensor in fitted.design.owners], bool)
+def _squared_diagonals(predictor: Predictor, system: System, forms: list[Array]) -> Array:
+    """For each quadratic form in the rows' residuals, the sum of the squares of its diagonal."""
+    functions = [form_function(predictor.problem, Posterior.of(system), form) for form in forms]
 
+    def sums(chunk: Any, rows: ChunkRows, found: Derivatives) -> tuple[Array]:
+        return (
+            np.array([(function(rows) * found.weights) ** 2 @ (1 / chunk.counts) for function in functions]),
+        )
 
-def _likelihood_ratio(fitted: Fitted, position: int) -> float:
-    tuner, own = fitted.by_reml, subspaces_of(fitted, position)
-    rho = np.where(own, tuner.limits.upper, tuner.system.rho)
-    ratio = tuner.reml.value(tuner.refitted(rho, tuner.system.prior.random & ~own)) - tuner.reml.value(
-        tuner.system
-    )
-    if ratio < 1e-3:
-        return 1.0
-    # Each variance is estimated as zero half of the time under the null hypothesis.
-    count = int(own.sum())
-    return float(sum(comb(count, k) * chdtrc(k, ratio) for k in range(1, count + 1)) / 2**count)
-
-
-def _score_test(fitted: Fitted, columns: Array) -> float:
-    null, design = _without(fitted, columns), fitted.design
-    products = null.reduced[columns]
-    explained = (products[:, :-1] * null.deviations[: null.dense_count]) @ null.root
-    score = products[:, -1] - products[:, :-1] @ null.coefficients[: null.dense_count]
-    covariance = products[:, columns] - explained @ explained.T
-    tensor = next(t for t in design.tensors if t.product.term == design.terms[columns[0]])
-    linear = np.concatenate(
-        [np.full(len(span.variances), not any(span.part.smooth)) for span in tensor.spans]
-    )
-    values, vectors = _spectrum(covariance[np.ix_(linear, linear)], products[linear][:, columns[linear]])
-    whitening = vectors / np.sqrt(values)
-    linear_scores, shared = score[linear] @ whitening, covariance[~linear][:, linear] @ whitening
-    root = np.sqrt(_test_variances(fitted, columns)[~linear])
-    score = root * (score[~linear] - shared @ linear_scores)
-    covariance = root * (covariance[np.ix_(~linear, ~linear)] - shared @ shared.T) * root[:, None]
-    values, vectors = _spectrum(covariance, root * products[~linear][:, columns[~linear]] * root[:, None])
-    squares = np.append(linear_scores**2, (score @ vectors) ** 2 / values) / fitted.scale
-    if not len(squares):
-        return 1.0
-    trials = [_shrinkage(values, edf) for edf in _TRIAL_EDF if edf < 0.8 * len(values)] or [
-        np.ones(len(values))
-    ]
-    weights = [np.append(np.ones(len(linear_scores)), shrinkage) for shrinkage in trials]
-    pvalues = np.clip([_tail(fitted, w @ squares, w) for w in weights], 1e-300, 0.99)
-    # Cauchy's combination holds its level whatever the dependence.
-    return float(np.arctan2(1, np.mean(1 / np.tan(np.pi * pvalues))) / np.pi)
-
-
-def _test_variances(fitted: Fitted, columns: Array) -> Array:
-    """The prior variances, scaled so that a term's subspaces lead with equal weight."""
-    prior = fitted.design.prior
-    leading = np.array([span.variances[0] for span in fitted.design.subspaces] + [1.0])
-    return (prior.variance / leading[prior.subspace])[columns]
-
-
-def _without(fitted: Fitted, columns: Array) -> System:
-    """The working model's REML fit without some columns."""
-    tuner = fitted.by_reml
-    subspace, variance = tuner.system.prior.subspace.copy(), tuner.system.prior.variance.copy()
-    subspace[columns], variance[columns] = -1, 0
-    prior = replace(tuner.system.prior, subspace=subspace, variance=variance)
-
-    def objective(rho: Array) -> Score:
-        return tuner.reml(System(tuner.equations, prior, rho))
-
-    # A subspace that had vanished may be needed now, so it starts where the search can find it.
-    negligible = (
-        np.square(tuner.system.solution[columns]) @ tuner.system.prior.penalised[columns] < fitted.scale
-    )
-    start = tuner.system.rho if negligible else np.minimum(tuner.system.rho, tuner.limits.vanishing + 2)
-    return minimise(objective, start, tuner.limits, True, 0.02).score.system
+    return predictor.total(system.equations.likelihood, sums)[0]
 
 
 def _spectrum(covariance: Array, reference: Array) -> tuple[Array, Array]:
     """The eigenvalues and vectors that are not rounding error beside `reference`."""
     values, vectors = np.linalg.eigh(covariance)
-    kept = values > 1e-13 * reference.diagonal().max(initial=0)
+    kept = values > ROUNDING * reference.max(initial=0)
     return values[kept], vectors[:, kept]
 
 
@@ -119,11 +183,15 @@ def _shrinkage(values: Array, edf: float) -> Array:
     return values / (values + np.exp(np.interp(edf, totals, np.log(lambdas))))
 
 
-def _tail(fitted: Fitted, statistic: float, weights: Array) -> float:
-    """The chance that Σ weights·χ²₁ exceeds the statistic, from a χ² with the same three moments."""
+def _tail(statistic: float, weights: Array, excess: float, error_freedom: float) -> float:
+    """The chance that Σ weights·χ²₁ exceeds the statistic, from a χ² with the same three moments.
+
+    Heavy-tailed noise adds `excess` to the variance, and to the skewness what a gamma variable's would gain.
+    """
     first, second, third = (float((weights**power).sum()) for power in (1, 2, 3))
+    third, second = third * (1 + excess / (2 * second)) ** 2, second + excess / 2
     freedom = second**3 / third**2
     matched = max(freedom + (statistic - first) * second / third, 0)
-    if not fitted.family.has_scale:
+    if np.isinf(error_freedom):
         return float(chdtrc(freedom, matched))
-    return float(fdtrc(freedom, max(fitted.df_resid, 1), matched / freedom))
+    return float(fdtrc(freedom, error_freedom, matched / freedom))

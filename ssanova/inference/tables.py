@@ -3,33 +3,33 @@
 import numpy as np
 import pandas as pd
 
+from ssanova.families import LINK_SCALE
 from ssanova.fitting.smoothing import shape_columns, subspace_table
-from ssanova.formula.reader import weights_of
+from ssanova.formula.weights import weights_of
 from ssanova.inference.bands import pointwise_critical
 from ssanova.inference.fitted import Fitted
 from ssanova.inference.locations import Locations
 from ssanova.inference.prediction import Prediction, component_table
-from ssanova.inference.significance import subspaces_of, term_pvalue
-from ssanova.solver.families import Gaussian
+from ssanova.inference.significance import TermTests
 from ssanova.support.arrays import Array
 from ssanova.support.progress import progress_bar
 
 _ROWS_FOR_WIDTHS = 20_000
 
 
-def subspace_edf(fitted: Fitted) -> Array:
-    return np.maximum(fitted.system.prior.membership @ fitted.system.column_edf, 0)
-
-
 def smoothing_table(fitted: Fitted) -> pd.DataFrame:
     space = fitted.design.space
     columns = {
         "lambda": np.exp(fitted.system.rho),
-        "edf": subspace_edf(fitted),
+        "edf": np.maximum(fitted.system.subspace_edf, 0),
         "rank": np.array([len(span.variances) for span in fitted.design.subspaces], int),
     }
-    shapes = shape_columns(space, fitted.formula, fitted.estimate.settings.shapes)
+    shapes = shape_columns(space, fitted.formula, fitted.estimate.shapes)
     return subspace_table(space, fitted.formula).assign(**columns, **shapes)
+
+
+def search_table(fitted: Fitted) -> pd.DataFrame:
+    return pd.DataFrame(fitted.estimate.steps)
 
 
 def anova_table(fitted: Fitted) -> pd.DataFrame:
@@ -40,16 +40,14 @@ def anova_table(fitted: Fitted) -> pd.DataFrame:
     curvature = fitted.family.information(components.sum(axis=1))
     share, kappa = _geometry(effects, weights_of(frame) * curvature)
     some_rows, edf, pvalues, errors = frame.iloc[:: 1 + len(frame) // _ROWS_FOR_WIDTHS], [], [], []
+    tests = TermTests(fitted)
     with progress_bar("Testing terms", len(terms), "term") as bar:
         for position, term in enumerate(terms):
-            dense = fitted.system.column_edf[: len(design.terms)][design.terms == position].sum()
-            edf.append(
-                subspace_edf(fitted) @ subspaces_of(fitted, position) if term.random else max(dense, 0)
-            )
-            pvalues.append(term_pvalue(fitted, position))
+            edf.append(design.term_edf(fitted.system, position))
+            pvalues.append(tests.pvalue(position))
             locations = Locations(fitted, some_rows, term.factors, [])
             errors.append(
-                Prediction(locations, [position], fitted.averaged_posterior, Gaussian()).se_mean.mean()
+                Prediction(locations, [position], fitted.averaged_posterior, LINK_SCALE).se_mean.mean()
             )
             bar.update()
     columns = {"edf": edf, "share": share, "kappa": kappa, "pvalue": pvalues}

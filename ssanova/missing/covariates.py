@@ -1,6 +1,7 @@
 """The distribution of the covariates, as a chain of regressions of each on those before it."""
 
 from collections.abc import Sequence
+from copy import copy
 
 import numpy as np
 import pandas as pd
@@ -42,8 +43,14 @@ class CovariateModel:
                 total += (own * linear).sum(axis=0) - _log_partition(linear)
         return total
 
-    def improve(self, regressors: Array, weights: Array, chosen: range) -> None:
-        """One Newton step of each chosen regression, which is exact for a continuous variable."""
+    def improved(self, regressors: Array, weights: Array, chosen: range) -> "CovariateModel":
+        """After one Newton step of each chosen regression, which is exact for a continuous variable."""
+        model = copy(self)
+        model.slopes, model.variances = [slopes.copy() for slopes in self.slopes], self.variances.copy()
+        model._improve(regressors, weights, chosen)
+        return model
+
+    def _improve(self, regressors: Array, weights: Array, chosen: range) -> None:
         for k in chosen:
             earlier, own = self._sides(regressors, k)
             weighted, size = earlier * weights, len(earlier)

@@ -1,22 +1,32 @@
 """Rows with missing covariates, expanded into complete ones: for fitting, and for prediction."""
 
 from collections.abc import Collection
-from functools import cached_property
+from copy import copy
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
 from ssanova.formula.coders import NumberCoder
-from ssanova.formula.reader import Reader, is_missing, weights_of
+from ssanova.formula.reader import Reader, is_missing
+from ssanova.formula.weights import counts_of, weights_of
 from ssanova.missing.covariates import CovariateModel
-from ssanova.missing.mixture import BernoulliMixture, GaussianMixture, Mixture, NodeObservations, Segments
+from ssanova.missing.mixture import (
+    BernoulliMixture,
+    GaussianMixture,
+    Mixture,
+    NodeObservations,
+    NodePrior,
+    Segments,
+)
 from ssanova.missing.quadrature import Nodes, Placement
 from ssanova.missing.variables import Discrete, describe_variable, modelled_columns
+from ssanova.solver.likelihood import Likelihood
 from ssanova.support.arrays import Array
 from ssanova.support.errors import SSANOVAError
 
 _FIRST_STEPS, _NEWTON_STEPS = 4, 12
+_LEAST_NOISE = 1e-6  # As a share of the response's variance. The nodes cannot resolve less.
 
 
 class Covariates:
@@ -30,7 +40,7 @@ class Covariates:
         self.model, self.first_gapped = CovariateModel(variables), len(gapped) - sum(gapped.values())
         self.names = [variable.name for variable in variables]
         self.codes = self._codes(frame)
-        self.placement = Placement(self.model, self.codes, fine=reader.family.has_scale)
+        self.placement = Placement(self.model, self.codes, fine=reader.family.quadratic)
 
     def _codes(self, frame: pd.DataFrame) -> Array:
         codes = np.full((len(frame), len(self.names)), np.nan)
@@ -64,39 +74,36 @@ class Covariates:
             (expanded, nodes) if valid.all() else (expanded[valid], Nodes(*(array[valid] for array in nodes)))
         )
 
-    def mixture(self) -> tuple[NodeObservations, Mixture]:
-        """The fitted rows' nodes, and their likelihood."""
+    def mixture(self, scale: float | None) -> tuple[NodeObservations, Mixture]:
+        """The fitted rows' nodes, and their likelihood. A Gaussian `scale` is estimated unless given."""
         reader, frame = self.reader, self.frame
         expanded, nodes = self._expanded(frame, self.codes, frame.columns)
-        self._segments, self._log_volume = _segments(nodes), nodes.log_volume
-        self._regressors = self.model.regressors(nodes.codes)
-        prior = self._segments.normalised(nodes.log_guess)[0]
+        segments, regressors, counts = _segments(nodes), self.model.regressors(nodes.codes), counts_of(frame)
+        prior = NodePrior(self.model, self.first_gapped, regressors, nodes.log_volume, segments, counts)
+        weights = segments.normalised(nodes.log_guess)[0]
         for _ in range(_FIRST_STEPS):
-            prior = self.reweigh(prior)
-        values, offset = (
-            reader.values(expanded, reader.formula.factors),
-            reader.offset(expanded, reader.formula.offsets),
+            prior = prior.refitted(weights)
+            weights = prior.weights
+        values = reader.values(expanded, reader.formula.factors)
+        offset, response = reader.offset(expanded, reader.formula.offsets), reader.response.encode(frame)
+        rows = NodeObservations(values, response, weights_of(frame), counts, offset, segments.bounds)
+        if not reader.family.quadratic:
+            return rows, BernoulliMixture(reader.family, prior)
+        spread = (
+            rows.weights @ (response - np.average(response, weights=rows.weights)) ** 2 / counts.sum() or 1.0
         )
-        response = reader.response.encode(frame)
-        observations = NodeObservations(values, response, weights_of(frame), offset, self._segments.bounds)
-        if reader.family.has_scale:
-            return observations, GaussianMixture(prior, self.reweigh, observations)
-        return observations, BernoulliMixture(reader.family, prior, self.reweigh)
+        bounds = (scale, scale) if scale else (_LEAST_NOISE * spread, np.inf)
+        return rows, GaussianMixture(reader.family, prior, scale or spread, bounds)
 
-    def reweigh(self, posterior: Array) -> Array:
-        """Refit the incomplete variables' regressions to weighted nodes, and return the new prior weights."""
-        self.model.improve(self._regressors, posterior, range(self.first_gapped, len(self.names)))
-        return self._segments.normalised(
-            self._log_volume + self.model.log_density(self._regressors, self.first_gapped)
-        )[0]
-
-    @cached_property
-    def _whole_model(self) -> CovariateModel:
-        """The model with the complete variables' regressions too, which new rows may need."""
-        regressors = self.model.regressors(np.nan_to_num(self.codes))
+    def fitted(self, likelihood: Likelihood) -> "Covariates":
+        """With a finished fit's regressions, and those of the complete variables, which new rows may need."""
+        model = likelihood.prior.model if isinstance(likelihood, Mixture) else self.model
+        regressors = model.regressors(np.nan_to_num(self.codes))
         for _ in range(_NEWTON_STEPS):
-            self.model.improve(regressors, np.ones(len(self.codes)), range(self.first_gapped))
-        return self.model
+            model = model.improved(regressors, counts_of(self.frame), range(self.first_gapped))
+        finished = copy(self)
+        finished.model = model
+        return finished
 
     def expand(self, frame: pd.DataFrame, needed: Collection[str]) -> tuple[pd.DataFrame, csr_array]:
         """Rows complete in the `needed` columns, and the matrix that averages them for each given row."""
@@ -105,8 +112,7 @@ class Covariates:
         codes[~np.isnan(codes[:, used]).any(axis=1)] = 0  # These need one node, whatever else they lack.
         first = int(np.isnan(codes).any(axis=0).argmax())
         expanded, nodes = self._expanded(frame, codes, needed)
-        model = self.model if first >= self.first_gapped else self._whole_model
-        segments = _segments(nodes)
+        model, segments = self.model, _segments(nodes)
         weights = segments.normalised(
             nodes.log_volume + model.log_density(model.regressors(nodes.codes), first)
         )[0]

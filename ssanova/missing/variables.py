@@ -29,7 +29,7 @@ class Continuous:
 
     def __init__(self, observed: pd.Series, name: str, margin: float) -> None:
         """Nodes may pass the observed range by this share of it, but keep its sign."""
-        self.name, self.like = name, observed[:1]
+        self.name, self.like = name, observed.iloc[:1]
         numbers = as_numbers(observed, name)
         low, high = numbers.min(), numbers.max()
         self.logged = bool(low > 0 and _skewness(numbers) > max(_SKEWED, abs(_skewness(np.log(numbers)))))

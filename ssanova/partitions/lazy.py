@@ -111,5 +111,7 @@ def _by_partition(fitted: Fitted, new: Any, function: RowWise) -> Any:
     partitions = Partitions(new)
     empty = function(fitted, partitions.empty)
     if not any(isinstance(coder, ObjectCoder) for coder in reader.coders.values()):  # These find their own.
-        partitions = partitions.select([*reader.columns(reader.predictors), dataset.weights_column])
+        partitions = partitions.select(
+            [*reader.columns(reader.predictors), fitted.weighting.columns.get("weights")]
+        )
     return partitions.map(lambda partition: function(fitted, partition), empty)

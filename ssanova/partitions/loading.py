@@ -8,16 +8,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ssanova.basis.kernels import KERNELS
 from ssanova.fitting.dataset import DataOptions, Dataset
-from ssanova.fitting.domains import kind_of_factor
 from ssanova.formula.columns import column_names
 from ssanova.formula.objects import ObjectCoder
 from ssanova.formula.reader import Reader
 from ssanova.formula.spelling import UnknownColumn
 from ssanova.formula.terms import Formula
+from ssanova.formula.weights import Weighting
 from ssanova.partitions.collection import Partitions
 from ssanova.partitions.sample import PartitionedSample
 from ssanova.partitions.survey import Survey, refuse_remembering
+from ssanova.structure.domains import kind_of_factor
 from ssanova.support.frames import needs_memory
 
 
@@ -28,24 +30,28 @@ def load_partitions(formula: str, data: Any, options: DataOptions) -> Dataset:
     _refuse_matrices(formula, partitions.empty)
     reader = options.reader(formula, partitions.empty)
     _refuse_factors(reader)
-    columns = [*reader.columns([reader.formula.response, *reader.predictors]), options.weights_column]
+    columns = [
+        *reader.columns([reader.formula.response, *reader.predictors]),
+        *options.weights.columns.values(),
+    ]
     # The reader has kept those of the caller's variables that it needs. The rest must not go to the workers.
     sample = PartitionedSample(partitions.select(columns), reader, replace(options, context={}), {})
     survey = sample.partitions.reduce(
         lambda partition, position: Survey.of(reader, *sample.usable(partition), position), operator.add
     )
     survey.counts.require(2, "to fit")
-    reader.learn(survey.frame)
+    weighting = Weighting.of(options.weights, reader.family, survey.weights)
+    frame = weighting.applied(survey.frame)
+    reader.learn(frame)
     _refuse_learnt(reader)
     return Dataset(
         reader,
-        survey.frame,
+        frame,
         survey.counts,
-        replace(sample, sizes=survey.sizes),
+        replace(sample, sizes=survey.sizes, weighting=weighting),
         options.missing,
-        options.weights_column,
-        survey.weight / survey.counts.used,
-        (survey.frame, np.ones(len(survey.frame), bool)),
+        weighting,
+        (frame, np.ones(len(frame), bool)),
     )
 
 
@@ -54,7 +60,7 @@ def _refuse_options(options: DataOptions) -> None:
         raise needs_memory("ar1=")
     if options.missing == "qple":
         raise needs_memory('missing="qple"')
-    if options.weights is not None and options.weights_column is None:
+    if options.weights.given.keys() - options.weights.columns.keys():
         raise needs_memory("An array of weights", "Make it a column, and pass its name")
 
 
@@ -80,5 +86,5 @@ def _refuse_factors(reader: Reader) -> None:
 def _refuse_learnt(reader: Reader) -> None:
     for factor, expressions in reader.expressions.items():
         refuse_remembering(factor, expressions[0])
-        if factor.smooth and kind_of_factor(reader, factor) in ("thin_plate", "sphere", "matern"):
+        if factor.smooth and kind_of_factor(reader, factor) in KERNELS:
             raise needs_memory(factor.label)

@@ -10,6 +10,7 @@ import pandas as pd
 from ssanova.fitting.dataset import DataOptions
 from ssanova.formula.reader import Reader
 from ssanova.formula.rows import RowCounts
+from ssanova.formula.weights import Weighting
 from ssanova.partitions.collection import Partitions
 from ssanova.solver.sample import Observations, Result, Sums, add_sums, running_total
 from ssanova.support.errors import SSANOVAError
@@ -24,12 +25,14 @@ class PartitionedSample:
     options: DataOptions
     sizes: dict[int, int]
     chunk_size: int | None = None
+    weighting: Weighting | None = None  # Known once the partitions have been surveyed.
     resident = False
 
     def usable(self, partition: pd.DataFrame) -> tuple[pd.DataFrame, RowCounts]:
         """A partition's usable rows in the model's own columns, and what became of the others."""
         frame, usable, counts = self.options.read(self.reader, partition)
-        return frame if usable.all() else frame[usable], counts
+        frame = frame if usable.all() else frame[usable]
+        return frame if self.weighting is None else self.weighting.applied(frame), counts
 
     def _chunks(self, partition: pd.DataFrame, position: int) -> list[Observations]:
         frame, _ = self.usable(partition)

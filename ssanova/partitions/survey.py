@@ -9,9 +9,10 @@ import pandas as pd
 from ssanova.formula.coders import MAX_LEVELS
 from ssanova.formula.columns import as_numbers, kind_of, observed_levels
 from ssanova.formula.expressions import Categories, Expression, as_columns
-from ssanova.formula.reader import Reader, weights_of
+from ssanova.formula.reader import Reader
 from ssanova.formula.rows import RowCounts
 from ssanova.formula.terms import Factor
+from ssanova.formula.weights import WeightSums
 from ssanova.support.arrays import Array
 from ssanova.support.errors import SSANOVAError, listing
 from ssanova.support.frames import needs_memory
@@ -32,7 +33,7 @@ class Survey:
     reader: Reader
     counts: RowCounts
     sizes: dict[int, int]
-    weight: float
+    weights: WeightSums
     frame: pd.DataFrame
     tickets: Array
 
@@ -41,14 +42,14 @@ class Survey:
         """The survey of one partition's usable rows."""
         sizes = {position: len(frame)} if len(frame) else {}
         tickets = np.random.default_rng(position).random(len(frame))
-        return cls(reader, counts, sizes, float(weights_of(frame).sum()), frame, tickets)._thinned()
+        return cls(reader, counts, sizes, WeightSums.of(frame), frame, tickets)._thinned()
 
     def __add__(self, other: "Survey") -> "Survey":
         return Survey(
             self.reader,
             self.counts + other.counts,
             self.sizes | other.sizes,
-            self.weight + other.weight,
+            self.weights + other.weights,
             _stacked(self.frame, other.frame),
             np.append(self.tickets, other.tickets),
         )._thinned()

@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.special import betainc, gammainc, gammaincc, ndtri
+from scipy.special import ndtri
 
 from ssanova.formula.rows import time_order
+from ssanova.formula.weights import weights_of
 from ssanova.inference.residuals import Residuals
 from ssanova.report.marks import add_title, draw_zero, thinned
 from ssanova.report.scales import Scale
@@ -25,7 +26,7 @@ _TWO_SIDED_95 = 1.96
 
 def plot_diagnostics(residuals: Residuals, seed: int) -> Figure:
     checks = _Checks(residuals, seed)
-    if residuals.family.name == "bernoulli":
+    if residuals.family.distribution.binary:
         drawings = [checks.calibration, checks.binned, checks.separation]
     else:
         drawings = [checks.against_fitted, checks.normal_quantiles, checks.spread, checks.observed]
@@ -41,31 +42,17 @@ def plot_diagnostics(residuals: Residuals, seed: int) -> Figure:
 
 def normal_scores(residuals: Residuals, seed: int) -> Array:
     """Quantile residuals (Dunn and Smyth, 1996), which are standard normal if the model is right."""
-    fitted, name = residuals.fitted, residuals.family.name
-    if name == "gaussian":
-        variance = fitted.scale * max(fitted.df_resid, 1e-3) / fitted.dataset.counts.used
-        return residuals.pearson.to_numpy() / (np.sqrt(variance) or 1)
-    weights = residuals.weights
-    total, expected = weights * residuals.response, weights * residuals.mean.to_numpy()
-    if name == "gamma":
-        return _normal_quantile(gammainc(weights / fitted.scale, weights / fitted.scale * total / expected))
-
-    def at_most(count: Array) -> Array:
-        following = np.maximum(count + 1, 1e-300)
-        if name == "poisson":
-            return gammaincc(following, expected)
-        if name == "negative_binomial":
-            size = weights / fitted.estimate.settings.dispersion
-            return betainc(size, following, size / (size + expected))
-        return betainc(np.maximum(weights - count, 1e-300), following, 1 - expected / weights)
-
+    fitted, distribution, scale = residuals.fitted, residuals.family.distribution, residuals.fitted.scale
+    if distribution.quadratic:  # Its quantile residuals are these, which do not run out of digits.
+        return residuals.pearson.to_numpy() / (
+            np.sqrt(scale * max(fitted.df_resid, 1e-3) / fitted.weighting.count) or 1
+        )
+    below, above = distribution.cumulative(
+        residuals.response, residuals.mean.to_numpy(), residuals.weights, scale
+    )
     # A count owns a step of the distribution function, and takes a random place on it.
-    below, above = at_most(total - 1), at_most(total)
-    return _normal_quantile(below + np.random.default_rng(seed).random(len(total)) * (above - below))
-
-
-def _normal_quantile(probability: Array) -> Array:
-    return ndtri(np.clip(probability, 1e-15, 1 - 1e-15))
+    chance = below + np.random.default_rng(seed).random(len(below)) * (above - below)
+    return ndtri(np.clip(chance, 1e-15, 1 - 1e-15))
 
 
 class _Checks:
@@ -76,7 +63,9 @@ class _Checks:
         self.name, self.mean = self.fitted.reader.response.name, residuals.mean.to_numpy()
         self.scale = Scale(residuals.mean, f"Fitted {self.name}", may_cut=False)
         self.scores = normal_scores(residuals, seed)
-        self.label = "Standardised residual" if residuals.family.name == "gaussian" else "Quantile residual"
+        self.label = (
+            "Standardised residual" if residuals.family.distribution.quadratic else "Quantile residual"
+        )
         if series := self.fitted.dataset.series:
             self.order, gaps = time_order(self.fitted.dataset.frame, list(series))
             self.series, self.correlated = np.cumsum(np.isinf(gaps)), self.scores[self.order]
@@ -84,10 +73,12 @@ class _Checks:
 
     def _whitened(self, gaps: Array) -> Array:
         """Each residual less what the one before predicts, at unit variance."""
-        correlation, follows = self.fitted.estimate.settings.correlation or 0.0, np.isfinite(gaps)
-        steps = np.where(follows, gaps / self.fitted.dataset.time_step, 1)
-        carried = follows * correlation ** (steps.round() if correlation < 0 else steps)
-        return (self.correlated - carried * np.roll(self.correlated, 1)) / np.sqrt(1 - carried**2)
+        likelihood: Any = self.fitted.estimate.state.likelihood
+        steps = gaps / self.fitted.dataset.time_step
+        return (
+            likelihood.whitening(steps.round() if likelihood.whole_gaps else steps, np.ones(len(gaps)))
+            @ self.correlated
+        )
 
     def _scatter(self, panel: Axes, x: Array, y: Array) -> None:
         """A sample of the points, with the most extreme ones."""
@@ -141,8 +132,9 @@ class _Checks:
 
     def _binned_events(self, most: int) -> tuple[Array, Array, Array]:
         """In each bin, the mean fitted probability, the share of events, and how far chance may part them."""
-        weights, mean = self.residuals.weights, self.mean
-        columns = weights, weights * mean, weights * self.residuals.response, weights * mean * (1 - mean)
+        weights, mean = weights_of(self.fitted.dataset.frame), self.mean
+        spread = weights ** (1 + self.fitted.weighting.sampled) * mean * (1 - mean)
+        columns = weights, weights * mean, weights * self.residuals.response, spread
         _, total, expected, events, variance = self._bin_sums(most, *columns)
         return expected / total, events / total, _TWO_SIDED_95 * np.sqrt(variance) / total
 

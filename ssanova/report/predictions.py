@@ -180,15 +180,15 @@ def _settings(values: list[pd.Series]) -> str:
 
 def _mean_name(fitted: Fitted) -> str:
     response = fitted.reader.response
-    if fitted.family.link_name != "logit":
-        return response.name if fitted.family.link_name == "identity" else f"Mean {response.name}"
+    if not fitted.family.is_probability:
+        return response.name if fitted.family.quadratic else f"Mean {response.name}"
     return f"Probability of {response.name}" + ("" if response.event is None else f" = {response.event}")
 
 
 def _trim_ticks(panel: Axes, fitted: Fitted) -> None:
     """The room left for the data must not be labelled with impossible means."""
     low, high = panel.get_ylim()
-    least, most = {"logit": (0, 1), "log": (0, np.inf)}.get(fitted.family.link_name, (-np.inf, np.inf))
+    least, most = fitted.family.distribution.means
     if low < least or high > most:
         ticks = panel.get_yticks()
         panel.set_yticks(ticks[(ticks >= max(low, least - 1e-9)) & (ticks <= min(high, most + 1e-9))])

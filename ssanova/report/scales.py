@@ -25,7 +25,7 @@ class Scale:
     """
 
     def __init__(self, column: pd.Series, name: str, may_cut: bool = True) -> None:
-        self.name, self.kind, self._like = name, kind_of(column), column.dropna()[:1]
+        self.name, self.kind, self._like = name, kind_of(column), column.dropna().iloc[:1]
         self._factor, self._unit, self._origin = 1, "", _position_of_1970() if self.kind == "date" else 0.0
         self.observed = self.place(column)
         if self.kind == "duration":

@@ -8,16 +8,19 @@ import numpy as np
 import pandas as pd
 
 from ssanova.dependence import DcorTable
+from ssanova.families.distribution import ScaleRule
 from ssanova.formula.coders import NumberCoder
 from ssanova.formula.columns import kind_of
 from ssanova.formula.reader import complete_rows
 from ssanova.inference.fitted import Fitted
 from ssanova.inference.variances import is_propagated
+from ssanova.report.cautions import cautions, noise_notes
 from ssanova.report.marks import thinned
 from ssanova.report.tables import Report, Table
 from ssanova.report.text import number, percent, pvalue, value_text
 from ssanova.support.errors import listing
 
+_WEIGHTS = {"weights": "Weights", "freq_weights": "Frequencies", "sampling_weights": "Sampling weights"}
 _MOST_PATTERNS = 10
 _COLLINEAR = 5.0
 _CORRELATED = 0.95
@@ -28,7 +31,6 @@ class Results(Protocol):
     """What a summary reads from the results."""
 
     ar1: float | None
-    dispersion: float | None
     converged: bool
 
     @property
@@ -58,7 +60,7 @@ def overview(fitted: Fitted, results: Results) -> Report:
         hint,
         "See summary() for the estimates and tests, and plot() for the effects.",
     ]
-    return Report(_lead(fitted, results), [_fit_table(fitted, results, {})], notes)
+    return Report(_lead(fitted), [_fit_table(fitted, results, {})], notes)
 
 
 def summarise(fitted: Fitted, results: Results, alpha: float, dcor: DcorTable | None) -> Report:
@@ -66,7 +68,9 @@ def summarise(fitted: Fitted, results: Results, alpha: float, dcor: DcorTable | 
     measures = {"Log-likelihood": results.llf, "Deviance": results.deviance, "AIC": results.aic}
     tables, notes = [_fit_table(fitted, results, measures)], list(_data_notes(fitted))
     if len(intervals):
-        tables.append(_parameter_table(results, intervals, alpha))
+        tables.append(
+            _parameter_table(results, intervals, alpha, "z" if np.isinf(fitted.error_freedom) else "t")
+        )
     if fitted.formula.terms:
         anova = results.anova(alpha)
         tables.append(_anova_table(anova, fitted.effect_name))
@@ -75,27 +79,24 @@ def summarise(fitted: Fitted, results: Results, alpha: float, dcor: DcorTable | 
         variances = results.variance_components(alpha)
         tables.append(_variance_table(variances, alpha))
         notes += _variance_notes(fitted, variances)
-    if shapes := fitted.estimate.settings.shapes:
-        rows = [(factor.label, f"{shape.nu:g}", number(shape.length)) for factor, shape in shapes.items()]
-        tables.append(Table("Matérn kernels", ["", "nu", "length"], rows, "lrr"))
+    if shapes := fitted.estimate.shapes:
+        rows = [
+            (factor.label, f"{s.nu:g}" * bool(s.nu > 0), number(s.length)) for factor, s in shapes.items()
+        ]
+        titles = dict.fromkeys(fitted.structure.domains.kernels[factor].title for factor in shapes)
+        tables.append(Table(f"{' and '.join(titles)} kernels", ["", "nu", "length"], rows, "lrr"))
     if _has_gaps(fitted):
         tables.append(_pattern_table(fitted))
     if dcor is not None:
         tables.append(_dcor_table(dcor))
         notes.append("Read each dcor against its null mean, which is what independence would give.")
-    return Report(_lead(fitted, results), tables, notes)
+    return Report(_lead(fitted), tables, notes)
 
 
-def _lead(fitted: Fitted, results: Results) -> Iterator[str]:
+def _lead(fitted: Fitted) -> Iterator[str]:
     """The formula, and whatever must be known before any number is read."""
     yield f"Formula: {fitted.formula.text}"
-    if not results.converged:
-        yield "Warning: the fit did not converge, so its estimates and intervals may be wrong."
-    if separated := fitted.estimate.separated:
-        yield (
-            f"Warning: separation. {', '.join(separated)} predicts some responses perfectly. A weak prior "
-            "keeps the estimates finite; their size is not to be trusted."
-        )
+    yield from (f"Warning: {message}" for message in cautions(fitted))
 
 
 def _fit_table(fitted: Fitted, results: Results, measures: Mapping[str, float]) -> Table:
@@ -103,15 +104,19 @@ def _fit_table(fitted: Fitted, results: Results, measures: Mapping[str, float]) 
     model: dict[str, Any] = {"Response": response.name}
     if response.event is not None:
         model["Event"] = response.event
-    model |= {"Family": family.name, "Link": family.link_name, "Method": _method(fitted)}
+    model |= {"Family": family.name, "Link": family.link.name, "Method": _method(fitted)}
     model["Measure"] = "uniform" if fitted.structure.domains.uniform else "data"
-    if fitted.dataset.weights_column is not None:
-        model["Weights"] = fitted.dataset.weights_column
+    model |= {_WEIGHTS[option]: column for option, column in fitted.weighting.columns.items()}
+    if fitted.sandwich is not None:
+        model["Covariance"] = "clustered" if fitted.sandwich.clusters else "robust"
     model["Converged"] = "yes" if results.converged else "NO"
     fit = {"Rows used": f"{counts.used:,}", "Rows dropped": f"{counts.given - counts.used:,}"}
     fit |= {"Effective df": f"{fitted.edf:.2f}", "Residual df": f"{fitted.df_resid:.2f}"}
-    scale = fitted.scale if family.has_scale else None
-    extras = {"Scale": scale, "Dispersion": results.dispersion, "AR(1) correlation": results.ar1}
+    extras: dict[str, Any] = {name.capitalize(): value for name, value in family.hyperparameters.items()}
+    extras["Scale"] = (
+        fitted.scale if fitted.estimate.scale_rule is not ScaleRule.KNOWN or fitted.options.scale else None
+    )
+    extras["AR(1) correlation"] = results.ar1
     fit |= {name: number(value) for name, value in extras.items() if value is not None}
     fit |= {name: number(value, 6) for name, value in measures.items()}
     pairs = zip_longest(model.items(), fit.items(), fillvalue=("", ""))
@@ -137,6 +142,7 @@ def _data_notes(fitted: Fitted) -> Iterator[str]:
         yield f"Rows dropped for missing values: {counts.incomplete:,}, from {counts.describe_gaps()}."
     if counts.weightless:
         yield f"Rows dropped for zero weight: {counts.weightless:,}."
+    yield from noise_notes(fitted)
     if _has_gaps(fitted):
         yield (
             "Rows with missing covariates are kept by QPLE. It assumes that values are missing at random: "
@@ -146,8 +152,8 @@ def _data_notes(fitted: Fitted) -> Iterator[str]:
         within = f" within each {listing(series[:1])}" if len(series) > 1 else ""
         unit = "one unit" if kind_of(fitted.dataset.frame[series[-1]]) == "number" else "one day"
         yield f"Errors are AR(1) in {series[-1]!r}{within}. The correlation is between errors {unit} apart."
-        step, correlation = fitted.dataset.time_step, fitted.estimate.settings.correlation
-        if step != 1 and correlation is not None:
+        step, correlation = fitted.dataset.time_step, fitted.estimate.state.likelihood.values["correlation"]
+        if step != 1:
             gap = value_text(step) if unit == "one unit" else value_text(pd.Timedelta(days=step))
             yield f"At the data's own step of {gap}, it is {number(correlation)}."
 
@@ -165,11 +171,14 @@ def _interval_columns(alpha: float) -> dict[str, tuple[str, Callable[..., str]]]
     return {"lower": (f"[{alpha / 2:.6g}", number), "upper": (f"{1 - alpha / 2:.6g}]", number)}
 
 
-def _parameter_table(results: Results, intervals: pd.DataFrame, alpha: float) -> Table:
+def _parameter_table(results: Results, intervals: pd.DataFrame, alpha: float, letter: str) -> Table:
     frame = intervals.set_axis(["lower", "upper"], axis=1)
     frame = frame.assign(coef=results.params, se=results.bse, z=results.tvalues, p=results.pvalues)
     columns: dict[str, Any] = {"coef": ("coef", number), "se": ("std err", number)}
-    columns |= {"z": ("z", lambda z: f"{z:.2f}" if abs(z) < 1e4 else number(z, 2)), "p": ("P>|z|", pvalue)}
+    columns |= {
+        "z": (letter, lambda z: f"{z:.2f}" if abs(z) < 1e4 else number(z, 2)),
+        "p": (f"P>|{letter}|", pvalue),
+    }
     return _from_frame("Unpenalised terms", frame, columns | _interval_columns(alpha))
 
 
@@ -229,15 +238,15 @@ def _variance_notes(fitted: Fitted, variances: pd.DataFrame) -> Iterator[str]:
                     "This variance comes from expectation propagation. The fitted effects use Laplace's "
                     "approximation, which shrinks the family effects more."
                 )
-            elif fitted.family.name == "bernoulli":
+            elif fitted.family.distribution.binary:
                 yield (
                     "With one binary response for each person, the Laplace approximation understates this "
                     "variance severely. Read it as a lower bound, and do not rely on its interval."
                 )
-    if fitted.family.link_name == "logit":
-        yield "Variances are on the latent (logit) scale, where the residual variance is pi^2/3."
-    elif fitted.family.link_name == "log":
-        yield "Variances are on the log scale."
+    if (link := fitted.family.link).latent_variance is not None:
+        yield f"Variances are on the latent ({link.name}) scale. One trial's is {link.latent_variance:.3g}."
+    elif not fitted.family.quadratic:
+        yield f"Variances are on the {link.name} scale."
 
 
 def _pattern_table(fitted: Fitted) -> Table:

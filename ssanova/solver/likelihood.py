@@ -4,15 +4,19 @@ A unit is usually a row. Where it draws on several rows, `mixing` R says how, an
 linear predictors is R′·diag(weights)·R.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
-import numpy as np
 from scipy.sparse import csr_array
 
-from ssanova.solver.families import Family, Gaussian
-from ssanova.solver.sample import Observations, even_chunks
+from ssanova.families import Family
+from ssanova.families.links import TINY
 from ssanova.support.arrays import Array
+from ssanova.support.hyperparameters import Hyperparameter
+
+# Gives a function of a chunk and its linear predictor, for each chunk of a fit.
+EachChunk = Callable[[Callable[[Any, Array], Any]], list[Any]]
 
 
 class Derivatives(NamedTuple):
@@ -25,7 +29,7 @@ class Derivatives(NamedTuple):
     mixing: csr_array | None = None
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Likelihood:
     """Independent rows from one family."""
 
@@ -35,12 +39,31 @@ class Likelihood:
     @property
     def quadratic(self) -> bool:
         """Whether one pass over the rows describes it everywhere."""
-        return isinstance(self.family, Gaussian)
+        return self.family.quadratic
 
     @property
     def held_scale(self) -> float | None:
-        """The scale, unless it can be estimated with the smoothing parameters."""
-        return None if self.family.has_scale else 1.0
+        """The scale, if the likelihood's shape depends on it, so that a criterion cannot estimate it."""
+        return None
+
+    @property
+    def hyperparameters(self) -> Mapping[str, Hyperparameter]:
+        return self.family.distribution.hyperparameters
+
+    @property
+    def values(self) -> dict[str, float]:
+        """Those of the hyperparameters."""
+        return self.family.hyperparameters
+
+    def changed(self, name: str, value: float) -> Self:
+        """With another value of a hyperparameter."""
+        distribution = replace(self.family.distribution, **{name: value})
+        return replace(self, family=replace(self.family, distribution=distribution))
+
+    @property
+    def prior_cost(self) -> float:
+        """−2 log of the hyperparameters' prior."""
+        return 0.0
 
     def derivatives(self, chunk: Any, eta: Array) -> Derivatives:
         deviance, gradient, curvature = self.family.derivatives(chunk.response, eta)
@@ -48,21 +71,32 @@ class Likelihood:
         gradient = chunk.weights * gradient
         return Derivatives(total, total, gradient, chunk.weights * curvature, eta, gradient)
 
-    def start(self, chunk: Any, average: float, offset: Array) -> Array:
+    def pearson(self, chunk: Any, found: Derivatives) -> float:
+        """The sum of squared Pearson residuals."""
+        if self.family.quadratic:
+            return found.misfit
+        if self.family.canonical and self.independent:
+            return float(found.gradient @ (found.gradient / (found.weights + TINY)))
+        residuals = chunk.response - self.family.mean(found.eta)
+        return float(chunk.weights @ (residuals**2 / self.family.variance(found.eta)))
+
+    def start(self, chunk: Any, average: float, constant: Array) -> Array:
         """The linear predictor to expand about first."""
-        return self.family.start(chunk.response, average, offset)
+        return self.family.start(chunk.response, average, constant)
 
     def saturated(self, chunk: Any, scale: float) -> float:
         """The log-likelihood of a perfect fit."""
-        return float(self.family.saturated(chunk.response, chunk.weights, scale).sum())
+        return float(
+            chunk.counts @ self.family.distribution.saturated(chunk.response, chunk.precisions, scale)
+        )
 
-    def for_errors(self, random: bool) -> "Likelihood | None":
-        """The likelihood whose curvature gives the standard errors, if not this one."""
-        return _Expected(self.family) if self.family.name in ("gamma", "negative_binomial") else None
+    def for_errors(self, random: bool) -> "Likelihood":
+        """The likelihood whose curvature gives the standard errors."""
+        return self if self.family.canonical or not self.independent else _Expected(self.family)
 
-    def update(self, edf: float) -> bool:
-        """Re-estimate its own parameters, given the fit's edf. Returns whether it has any."""
-        return False
+    def adapted(self, each: EachChunk, edf: float) -> Self:
+        """With whatever it estimates by EM brought up to date with a fit."""
+        return self
 
 
 class _Expected(Likelihood):
@@ -70,55 +104,3 @@ class _Expected(Likelihood):
 
     def derivatives(self, chunk: Any, eta: Array) -> Derivatives:
         return super().derivatives(chunk, eta)._replace(weights=chunk.weights * self.family.information(eta))
-
-
-@dataclass(frozen=True, eq=False)
-class SeriesObservations(Observations):
-    """Rows in order of series and time.
-
-    `gaps` is the time since the row before: infinite where a series starts, and NaN for a first row that is
-    only there as the predecessor of the second.
-    """
-
-    gaps: Array
-
-    def split(self, size: int) -> list[Self]:
-        pieces = []
-        for rows in even_chunks(len(self.gaps), size):
-            overlapping = slice(max(rows.start - 1, 0), rows.stop)
-            piece, gaps = self.take(overlapping), self.gaps[overlapping].copy()
-            if rows.start:
-                gaps[0] = np.nan
-            pieces.append(type(self)(piece.values, piece.response, piece.weights, piece.offset, gaps))
-        return pieces
-
-
-@dataclass(eq=False)
-class Autoregressive(Likelihood):
-    """Gaussian errors that correlate as `correlation` to the power of the gap. Units are innovations."""
-
-    independent = False
-    whole_gaps: bool  # Only then can the correlation be negative.
-    correlation: float = 0.0
-
-    def derivatives(self, chunk: SeriesObservations, eta: Array) -> Derivatives:
-        whitening = self._whitening(chunk)
-        innovations = whitening @ (chunk.response - eta)
-        total = float(innovations @ innovations)
-        units = np.where(np.isnan(chunk.gaps), 0.0, 1.0)
-        gradient = whitening.T @ innovations
-        return Derivatives(total, total, gradient, units, whitening @ eta, innovations, whitening)
-
-    def saturated(self, chunk: SeriesObservations, scale: float) -> float:
-        precision = self._whitening(chunk).diagonal()[~np.isnan(chunk.gaps)] ** 2
-        return float(self.family.saturated(precision, precision, scale).sum())
-
-    def _whitening(self, chunk: SeriesObservations) -> csr_array:
-        follows = np.isfinite(chunk.gaps)
-        carried = np.where(follows, self.correlation ** np.where(follows, chunk.gaps, 1), 0)
-        spread = np.where(np.isnan(chunk.gaps), np.inf, np.sqrt(1 - carried**2))
-        rows, root = np.arange(len(spread)), np.sqrt(chunk.weights)
-        before = np.maximum(rows - 1, 0)
-        entries = np.column_stack([-carried * root[before], root]) / spread[:, None]
-        columns = np.column_stack([before, rows])
-        return csr_array((entries.ravel(), columns.ravel(), 2 * np.arange(len(rows) + 1)), (len(rows),) * 2)

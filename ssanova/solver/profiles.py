@@ -12,11 +12,11 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg.lapack import dsyevd
 
+from ssanova.solver.reweighting import ROUNDING
 from ssanova.solver.system import System
 from ssanova.support.arrays import Array
 
 STEP = 0.5
-_RESOLUTION = 1e-13  # Of 1 − e. If rounding made it 0, a vanished subspace would seem to gain without limit.
 
 
 class Profile:
@@ -27,7 +27,8 @@ class Profile:
         self.columns = np.flatnonzero(system.prior.subspace == subspace)
         self.span = slice(self.columns[0], self.columns[-1] + 1)
         shrinkage, self.vectors, _ = dsyevd(system.inverse[self.span, self.span])
-        self.shrinkage = np.clip(shrinkage, 0, 1 - _RESOLUTION)
+        # If rounding made 1 − e zero, a vanished subspace would seem to gain without limit.
+        self.shrinkage = np.clip(shrinkage, 0, 1 - ROUNDING)
         self.effects = system.solution[self.span] @ self.vectors
         rho = system.rho[subspace]
         below, above = (max(0, int(distance / STEP)) for distance in (rho - lowest, highest - rho))
@@ -60,6 +61,13 @@ class Profile:
         rest = self.system.traces.penalty.sum() - self.effects @ self.effects
         rest += ((moves @ (others.T @ others) - 2 * self.system.solution @ others) * moves).sum(axis=1)
         return rest + self.factor * np.square(self.effects / self.stretch).sum(axis=1)
+
+    def rho_for(self, edf: float) -> float:
+        """Where the subspace has this edf, or as nearly as it can."""
+        signal = (1 - self.shrinkage) / np.maximum(self.shrinkage, ROUNDING)
+        offsets = np.arange(np.log(ROUNDING), -np.log(ROUNDING), STEP / 10)
+        totals = (signal / (signal + np.exp(offsets)[:, None])).sum(axis=1)
+        return float(self.system.rho[self.subspace] + np.interp(-edf, -totals, offsets))
 
     def widening(self, weights: Array, scale: float) -> Array:
         """K, where averaging over the profile adds V[:, j]·K·V[j] to V. It never narrows an interval."""

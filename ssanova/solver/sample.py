@@ -16,12 +16,20 @@ Sums = TypeVar("Sums", bound=tuple[Any, ...])
 
 @dataclass(frozen=True, eq=False)
 class Observations:
-    """Checked arrays. `values` holds what each factor of the model needs, a row at a time."""
+    """Checked arrays. `values` holds what each factor of the model needs, a row at a time.
+
+    A row stands for `counts` observations. Its weight is that times the precision of each.
+    """
 
     values: Values
     response: Array
     weights: Array
+    counts: Array
     offset: Array
+
+    @property
+    def precisions(self) -> Array:
+        return self.weights / self.counts
 
     def take(self, rows: Any) -> Self:
         """Some of the rows."""
@@ -30,8 +38,17 @@ class Observations:
             values=take_values(self.values, rows),
             response=self.response[rows],
             weights=self.weights[rows],
+            counts=self.counts[rows],
             offset=self.offset[rows],
         )
+
+    def known(self, key: Hashable) -> Any:
+        """The rows that a factor's values are for."""
+        return slice(None)
+
+    def units(self) -> "Observations":
+        """One row for each response."""
+        return self
 
     def split(self, size: int) -> list[Self]:
         """Chunks of about `size` rows that add up independently."""

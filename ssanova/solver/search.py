@@ -1,9 +1,12 @@
-"""Minimising a criterion over the log smoothing parameters ρ."""
+"""Minimising a criterion: over all log smoothing parameters ρ at once, or along any other hyperparameter.
+
+A search has converged when a parabola says that at most `ACCEPTABLE` is left to gain.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from scipy.linalg.lapack import dsyevd
@@ -11,14 +14,18 @@ from scipy.linalg.lapack import dsyevd
 from ssanova.solver.criteria import REML, Score
 from ssanova.solver.problem import Subspace
 from ssanova.solver.profiles import Profile
+from ssanova.solver.reweighting import MOST_STEPS
 from ssanova.solver.system import System
 from ssanova.support.arrays import Array
+from ssanova.support.hyperparameters import Hyperparameter
 
-Objective = Callable[[Array], Score]
+Objective = Callable[[Array, System | None], Score]  # Of ρ and, once there is one, the best system so far.
+Result = TypeVar("Result")
 
-_SHORTEST_LEAP, _LONGEST_STEP = 1.2, 4.0
-_MOST_STEPS = 100
-_WORTH_A_RESTART = 0.002
+# In units of −2 log-likelihood, or of squared standard errors. Searches aim for FINE.
+FINE, ACCEPTABLE, NEAR = 1e-4, 0.01, 0.1
+LONGEST_STEP = 4.0
+_SMALL_EDF = 0.4  # A subspace with less may be on its way to λ = ∞.
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,21 +48,25 @@ class Range:
         vanishing = at(lambda s: s.variances.sum())
         return cls(last - 22, last - 6, start, vanishing, vanishing + 11)
 
-    def pinned(self, rho: Array) -> "Range":
-        """The range that holds each ρ that is not NaN where it is."""
-        free = np.isnan(rho)
-        return replace(self, lower=np.where(free, self.lower, rho), upper=np.where(free, self.upper, rho))
+    def within(self, lowest: Array, highest: Array) -> "Range":
+        """The part between two bounds, or their nearer end if that lies outside."""
+        lower, upper = np.clip(self.lower, lowest, highest), np.clip(self.upper, lowest, highest)
+        return replace(self, lower=lower, upper=upper)
+
+    def pinned(self, rho: Array, free: Array) -> "Range":
+        """The range that holds each ρ that is not `free` where it is."""
+        return self.within(np.where(free, -np.inf, rho), np.where(free, np.inf, rho))
 
     def profiles(self, system: System) -> list[Profile]:
         """The profile of each subspace that has one in closed form."""
         closed = np.flatnonzero(~system.prior.random & (system.prior.ranks > 0)).tolist()
-        lowest = np.minimum(self.saturated, system.rho - 3)
-        return [Profile(system, j, lowest[j], self.vanishing[j] + 8) for j in closed]
+        lowest = np.minimum(self.saturated, system.rho - LONGEST_STEP)
+        return [Profile(system, j, lowest[j], self.vanishing[j] + 2 * LONGEST_STEP) for j in closed]
 
 
 class Found(NamedTuple):
     score: Score
-    converged: bool
+    remaining: float  # What one more step promises to gain.
 
 
 def minimise(
@@ -64,52 +75,38 @@ def minimise(
     limits: Range,
     exact_hessian: bool,
     tolerance: float,
-    leap: Callable[[System], Array] | None = None,
 ) -> Found:
-    """Newton's method, or BFGS from the score's approximate Hessian, until a step would gain `tolerance`.
-
-    `leap` proposes steps that come first, for as long as they are long and lead down.
-    """
+    """Newton's method, or BFGS from the score's approximate Hessian, until a step would gain `tolerance`."""
     score = _first_finite(objective, np.clip(start, limits.lower, limits.upper), limits)
-    while leap is not None and np.abs(step := leap(score.system)).max(initial=0) > _SHORTEST_LEAP:
-        if (better := _first_lower(objective, score, [step], limits)) is None:
-            break
-        score = better
     hessian = score.hessian if exact_hessian else _positive(score.hessian, _stiffness(score.system))
-    for _ in range(_MOST_STEPS):
+    for _ in range(MOST_STEPS):
         step = _step(score, hessian, limits)
-        if -score.gradient @ step < tolerance:
-            return Found(score, True)
-        better = _descend(objective, score, step, limits)
-        if better is None:
-            return Found(score, bool(-score.gradient @ step < 0.5))
+        promise = float(score.gradient @ (score.system.rho - _moved(score, step, limits)))
+        if -score.gradient @ step < tolerance or (better := _descend(objective, score, step, limits)) is None:
+            break
         hessian = better.hessian if exact_hessian else _updated(hessian, score, better)
         score = better
-    return Found(score, False)
+    return Found(score, promise / 2)
 
 
-def restarts(
-    system: System, criterion: REML, limits: Range, profiles: list[Profile], gain: float
-) -> list[Array]:
+def restarts(system: System, criterion: REML, limits: Range, gain: float) -> list[Array]:
     """Points that promise a lower criterion than a converged search found, best first.
 
     Newton's method cannot leave the plateau at λ = ∞, nor cross to another minimum.
     """
     gains = []
-    for profile in profiles:
+    for profile in limits.profiles(system):
         j = profile.subspace
         allowed = (profile.rho >= limits.lower[j]) & (profile.rho <= limits.upper[j])
         values = criterion.along(profile)
         lowest = np.where(allowed, values, np.inf).argmin()
-        if allowed[lowest] and values[lowest] < values[profile.here] - max(gain, _WORTH_A_RESTART):
+        if allowed[lowest] and values[lowest] < values[profile.here] - gain:
             gains.append((values[lowest] - values[profile.here], j, profile.rho[lowest]))
     if system.prior.random.any():
-        edf = system.prior.ranks - system.traces.shrinkage
-        stranded = system.prior.random & (edf < 0.05) & (criterion(system).gradient > 0.02 * edf)
-        gains += [
-            (0.0, j, limits.vanishing[j])
-            for j in np.flatnonzero(stranded & (limits.lower < limits.upper)).tolist()
-        ]
+        edf = system.subspace_edf
+        stranded = (system.rho > limits.vanishing + 2) & (criterion(system).gradient > ACCEPTABLE * edf)
+        stranded &= system.prior.random & (limits.lower < limits.upper)
+        gains += [(0.0, j, limits.vanishing[j]) for j in np.flatnonzero(stranded).tolist()]
     gains.sort()
     points = []
     for chosen in [gains, gains[:1]][: len(gains)]:
@@ -120,10 +117,58 @@ def restarts(
     return points
 
 
+def minimise_along(
+    evaluate: Callable[[float, Result], tuple[float, Result]],
+    parameter: Hyperparameter,
+    here: tuple[float, float, Result],
+    tolerance: float,
+) -> tuple[float, Result]:
+    """Successive parabolas through the best point and its neighbours, for a criterion with no derivative.
+
+    `evaluate` takes a value and the best result so far, and gives the criterion and a result. `here` holds a
+    value with both.
+    """
+    lowest, highest = parameter.to_search([parameter.lowest, parameter.highest])
+    known = {float(parameter.to_search(here[0])): here[1]}
+    best = here[1:]
+    for _ in range(MOST_STEPS):
+        point = _next_point(known, lowest, highest, tolerance)
+        if point is None or point in known:
+            break
+        found = evaluate(float(parameter.from_search(point)), best[1])
+        known[point], best = found[0], min(best, found, key=lambda pair: pair[0])
+    return best
+
+
+def _next_point(known: dict[float, float], lowest: float, highest: float, tolerance: float) -> float | None:
+    points = sorted(known)
+    place = min(range(len(points)), key=lambda k: known[points[k]])
+    best = points[place]
+    if len(points) == 1:
+        return best + 1 / 2 if best + 1 / 2 < highest else best - 1 / 2
+    if place in (0, len(points) - 1):
+        inner = points[1] if place == 0 else points[-2]
+        outward = float(np.clip(best + 2 * (best - inner), lowest, highest))
+        if known[inner] - known[best] < tolerance and len(points) > 2:
+            return None  # The criterion has levelled off.
+        return outward if not np.isclose(outward, best) else (best + inner) / 2
+    below, above = best - points[place - 1], points[place + 1] - best
+    falling = (known[points[place - 1]] - known[best]) / below
+    rising = (known[points[place + 1]] - known[best]) / above
+    bend = (falling + rising) / (below + above)
+    step = (falling * above - rising * below) / (2 * (falling + rising)) if bend > 0 else 0.0
+    # The cubic term, if it is about as large as the quadratic, moves the minimum by this much.
+    doubt = below * above / 6
+    if bend * (abs(step) + doubt) ** 2 < tolerance:
+        return None
+    shortest = min(np.sqrt(tolerance / bend), max(below, above) / 2)
+    return best + (step if abs(step) > shortest else shortest * (1 if above > below else -1))
+
+
 def _first_finite(objective: Objective, rho: Array, limits: Range) -> Score:
     while True:
         try:
-            return objective(rho)
+            return objective(rho, None)
         except np.linalg.LinAlgError:
             if (rho >= limits.upper).all():
                 raise
@@ -132,7 +177,7 @@ def _first_finite(objective: Objective, rho: Array, limits: Range) -> Score:
 
 def _stiffness(system: System) -> Array:
     """Σ a·(1 − a) over a subspace's shrinkage factors: the scale of any criterion's curvature in its ρ."""
-    return np.maximum(system.traces.shrinkage - system.traces.overlap.diagonal(), 1e-9)
+    return np.maximum(system.traces.shrinkage - system.traces.overlap.diagonal(), FINE**2)
 
 
 def _spectrum(hessian: Array, stiffness: Array) -> tuple[Array, Array, Array]:
@@ -151,7 +196,7 @@ def _positive(hessian: Array, stiffness: Array) -> Array:
 def _step(score: Score, hessian: Array, limits: Range) -> Array:
     rho, gradient = score.system.rho, score.gradient
     blocked = np.where(
-        gradient < 0, rho >= np.minimum(limits.upper, limits.vanishing + 10), rho <= limits.lower
+        gradient < 0, rho >= limits.upper - (limits.upper > limits.vanishing), rho <= limits.lower
     )
     free = ~blocked & (limits.lower < limits.upper) & (score.system.prior.ranks > 0)
     step = np.zeros(len(rho))
@@ -160,24 +205,27 @@ def _step(score: Score, hessian: Array, limits: Range) -> Array:
     values, vectors, root = _spectrum(hessian[free][:, free], _stiffness(score.system)[free])
     vectors /= root
     step[free] = -vectors @ (gradient[free] @ vectors / values)
-    clipped = np.clip(step, -_LONGEST_STEP, _LONGEST_STEP)
-    if gradient @ clipped < 0.1 * (gradient @ step) or (clipped == step).all():
+    clipped = np.clip(step, -LONGEST_STEP, LONGEST_STEP)
+    if gradient @ clipped < NEAR * (gradient @ step) or (clipped == step).all():
         return clipped
-    return step * _LONGEST_STEP / np.abs(step).max()
+    return step * LONGEST_STEP / np.abs(step).max()
 
 
 def _descend(objective: Objective, score: Score, step: Array, limits: Range) -> Score | None:
-    system = score.system
     # On the way to λ = ∞ Newton's steps are all of length 1. Go there at once; `restarts` undoes a mistake.
-    leaving = (system.prior.ranks - system.traces.shrinkage < 0.4) & (step > 0.6) & (score.gradient < 0)
+    leaving = (score.system.subspace_edf < _SMALL_EDF) & (step > 1 - _SMALL_EDF) & (score.gradient < 0)
     trials = [np.where(leaving, np.inf, step)] if leaving.any() else []
     return _first_lower(objective, score, chain(trials, (step / 3**halving for halving in range(6))), limits)
+
+
+def _moved(score: Score, step: Array, limits: Range) -> Array:
+    return np.clip(score.system.rho + step, limits.lower, limits.upper)
 
 
 def _first_lower(objective: Objective, score: Score, steps: Iterable[Array], limits: Range) -> Score | None:
     for step in steps:
         try:
-            candidate = objective(np.clip(score.system.rho + step, limits.lower, limits.upper))
+            candidate = objective(_moved(score, step, limits), score.system)
         except np.linalg.LinAlgError:
             continue
         if candidate.value < score.value:
@@ -193,6 +241,6 @@ def _updated(hessian: Array, before: Score, after: Score) -> Array:
     near = np.abs(np.log(ratio)) < 1
     step, change = step * near, change * near
     bent = hessian @ step
-    if change @ step <= 0.05 * (bent @ step) or not step.any():
+    if change @ step <= NEAR * (bent @ step) or not step.any():
         return hessian
     return hessian - np.outer(bent, bent) / (bent @ step) + np.outer(change, change) / (change @ step)

@@ -1,261 +1,272 @@
-"""Tuning the smoothing parameters of one design."""
+"""Tuning one design. Each step takes a `State` and returns a better one."""
 
-from collections.abc import Callable
-from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ssanova.solver.criteria import GCV, REML, Score
-from ssanova.solver.exact import Expansion, gacv, laplace
+from ssanova.solver.approximations import Approximation, Laplace
+from ssanova.solver.criteria import REML, Noise, Score
+from ssanova.solver.likelihood import Likelihood
 from ssanova.solver.problem import Predictor, Problem
-from ssanova.solver.profiles import Profile
-from ssanova.solver.reweighting import Divergence, reweighted
-from ssanova.solver.search import Found, Range, minimise, restarts
-from ssanova.solver.system import Equations, System
+from ssanova.solver.reweighting import MOST_STEPS, advanced, movement
+from ssanova.solver.search import (
+    ACCEPTABLE,
+    FINE,
+    LONGEST_STEP,
+    NEAR,
+    Range,
+    minimise,
+    minimise_along,
+    restarts,
+)
+from ssanova.solver.system import Equations, Prior, System
 from ssanova.support.arrays import Array
 
-# In units of −2 log-likelihood: 1e-4 is a hundredth of a standard error.
-_ROUGH, _NEAR, _FINE, _INNER, _UNTUNED = 20.0, 0.1, 1e-4, 1e-6, 1e-11
-_ROUGH_SEARCH, _SEARCH, _SEARCH_ON_MANY_ROWS = 0.3, 2e-5, 5e-4
-_MANY_ROWS, _ROWS_TO_TRUST_WORKING_DATA = 5_000, 1_000
-_STEEPEST_FALL = 4.0
+MOST_ROUNDS = 12  # Of any alternation between two searches.
 _UNRESTRAINED_PASSES = 4
+_STALLED, _DRIFT = 1e-6, 0.02  # Coefficients that still drift when the fit hardly moves will never stop.
 
-Search = Callable[[Array], Found]
+
+class Divergence(Exception):
+    """The likelihood has no maximum: these coefficients grow without bound."""
+
+    def __init__(self, basis: Any, columns: Array) -> None:
+        self.basis, self.columns = basis, columns
 
 
 @dataclass(frozen=True, eq=False)
 class Rules:
-    """How to tune. Each subspace has a `fixed` ρ or NaN, and may be `selected`. `deepest` bounds ρ's fall."""
+    """What is minimised, and where.
 
-    method: str
-    alpha: float
-    fixed: Array
+    Each subspace may be `selected`, and has bounds on its ρ, which cannot fall more than `deepest` below the
+    usual start either.
+    """
+
+    approximation: Approximation
+    noise: Noise
     selected: Array
-    deepest: float
+    lowest: Array
+    highest: Array
+    deepest: float = np.inf
+
+    @classmethod
+    def plain(cls, noise: Noise, subspaces: int) -> "Rules":
+        unbounded = np.full(subspaces, np.inf)
+        return cls(Approximation(), noise, np.zeros(subspaces, bool), -unbounded, unbounded)
 
 
-class Tuner:
-    """Holds the current fit of one problem, and improves it."""
+@dataclass(frozen=True, eq=False)
+class State:
+    """A fit. `value` is its criterion. `remaining` is the most that another step of any kind would gain."""
 
-    def __init__(self, problem: Problem, equations: Equations, rules: Rules, start: Array) -> None:
-        """`start` holds the ρ to search from, or NaN where nothing is known."""
-        self.problem, self.rules = problem, rules
-        limits = Range.of(problem.basis.subspaces, equations.information)
-        limits = replace(limits, lower=np.maximum(limits.lower, limits.start - rules.deepest))
-        self.limits = limits.pinned(np.minimum(rules.fixed, limits.upper + 5))
-        selection = np.where(rules.selected, limits.vanishing, -np.inf)
-        self.reml = REML(problem.task.count, problem.task.likelihood.family.has_scale, selection)
-        self.updates = True  # False for a trial fit, which must leave the likelihood as it is.
-        self._precision, self._profiles = _ROUGH_SEARCH, list[Profile]()
-        self._passes, self._last_move, self._reach = 0, np.zeros(len(start)), np.full(len(start), np.inf)
-        unknown, start = bool(np.isnan(start).any()), np.where(np.isnan(start), limits.start, start)
-        self.score, self.converged = self._search(start, equations, self.reml, self.limits, leaps=unknown)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_profiles": []}
+    rules: Rules
+    reml: REML
+    limits: Range
+    system: System
+    value: float
+    remaining: float
 
     @property
-    def system(self) -> System:
-        return self.score.system
+    def likelihood(self) -> Likelihood:
+        return self.system.equations.likelihood
 
     @property
-    def equations(self) -> Equations:
-        return self.system.equations
+    def scale(self) -> float:
+        return self.reml.scale(self.system)
 
     @property
-    def predictor(self) -> Predictor:
-        return self.problem.predictor(self.system.coefficients)
+    def evidence(self) -> float:
+        """`value` with any free scale taken from the deviance, by which fits to other working data compare."""
+        system, misfit = self.system, self.reml.misfit
+        surplus = 0.0 if self.reml.held_scale(system) else system.equations.surplus
+        return float(self.value + misfit(system.minimum - surplus, system) - misfit(system.minimum, system))
 
     @property
-    def profiles(self) -> list[Profile]:
-        if not self._profiles or self._profiles[0].system is not self.system:
-            self._profiles = self.limits.profiles(self.system)
-        return self._profiles
+    def converged(self) -> bool:
+        return self.remaining <= ACCEPTABLE + self.reml.resolution(self.system)
 
-    @property
-    def _quick(self) -> bool:
-        """On many independent rows each step gains two digits or more, so the last one may be longer."""
-        return self.problem.task.likelihood.independent and self.problem.task.count >= _MANY_ROWS
 
-    def approach(self) -> None:
-        """Get near enough to the REML fit to tell whether the ranks suffice."""
-        self._iterate(max(_ROUGH, self.problem.task.count / 50), self._retuned)
+def marginal_likelihood(problem: Problem, state: State) -> Approximation:
+    """The approximation of REML that serves: on the working data, unless that would shrink random terms."""
+    return Approximation() if problem.basis.layout is None or state.likelihood.family.quadratic else Laplace()
 
-    def settle(self, tolerance: float = _FINE) -> None:
-        """REML on the working data, retuned after each pass, until the fit moves by less than `tolerance`."""
-        self._precision = _SEARCH_ON_MANY_ROWS if self._quick else _SEARCH
-        quadratic = self.problem.task.likelihood.quadratic
 
-        def search(start: Array) -> Found:
-            return self._search(start, self.equations, self.reml, self.limits, self.system)
+def by_reml(problem: Problem, state: State, lowest: Array, highest: Array) -> State:
+    """REML's nearest minimum within some bounds on ρ, which is the state itself if REML chose that."""
+    found = ruled(
+        problem, state, approximation=marginal_likelihood(problem, state), lowest=lowest, highest=highest
+    )
+    return state if found is state or not len(lowest) else tuned(problem, found, trial=True)
 
-        self.score, self.converged = search(self.system.rho)
-        # Working data change with the fit, so a small gain on them may be undone by the next pass.
-        for _ in range(10 if quadratic else 3):
-            self._iterate(tolerance if len(self.system.rho) else _UNTUNED, self._retuned)
-            if not self._escape(self.reml, search, _FINE if quadratic else _NEAR):
-                return
-        self._iterate(tolerance, self._retuned)
 
-    def finish(self, resume: Array | None = None, rough: bool = False) -> None:
-        """Go on to the minimum of the rules' criterion. `resume` is that of a similar problem.
+def begun(
+    problem: Problem,
+    equations: Equations,
+    rules: Rules,
+    start: Array,
+    prior: Prior | None = None,
+    tolerance: float = FINE,
+) -> State:
+    """The nearest minimum on new equations or under new rules. `start` is NaN where nothing is known."""
+    limits = Range.of(problem.basis.subspaces, equations.information)
+    limits = limits.within(limits.start - rules.deepest, limits.upper)
+    limits = limits.within(*np.minimum([rules.lowest, rules.highest], limits.upper + LONGEST_STEP))
+    reml = REML(rules.noise, np.where(rules.selected, limits.vanishing, -np.inf))
+    prior, start = prior or problem.basis.prior, np.where(np.isnan(start), limits.start, start)
+    return _searched(problem, (rules, reml, limits), equations, prior, start, tolerance)
 
-        A `rough` finish only follows that minimum, far enough to compare Matérn shapes by it.
-        """
-        likelihood, method = self.problem.task.likelihood, self.rules.method
-        gaussian = likelihood.family.name == "gaussian"
-        done = not len(self.system.rho) or (method == "reml" and (gaussian or self.problem.layout is None))
-        if rough and resume is not None and not (done or gaussian):
-            self.score, self.converged = self._search_exactly(resume, self.reml.scale(self.system), _NEAR / 5)
-            return
-        self.settle(_FINE if done and not self._quick else _NEAR)
-        if done:
-            return
-        self._precision = _SEARCH
-        working, scale = self.reml, self.reml.scale(self.system)
-        if method != "reml":
-            working = GCV(self.reml.count, self.reml.has_scale, self.reml.selection, self.rules.alpha)
 
-        def search(start: Array) -> Found:
-            if gaussian:
-                return self._search(start, self.equations, working, self.limits)
-            return self._search_exactly(start, scale)
+def ruled(problem: Problem, state: State, **changes: Any) -> State:
+    """The nearest minimum after some of the rules have changed."""
+    system, rules = state.system, replace(state.rules, **changes)
+    if all(np.array_equal(getattr(state.rules, name), value) for name, value in changes.items()):
+        return state
+    return begun(problem, system.equations, rules, system.rho, system.prior)
 
-        for _ in range(2):
-            starts = [self.system.rho if resume is None else resume]
-            if method != "reml" and resume is None:
-                starts.append(self.limits.start)
-                if not gaussian and self.reml.count >= _ROWS_TO_TRUST_WORKING_DATA:
-                    starts = self._distinct_minima(starts, working)
-            self.score, self.converged = search(starts[0])
-            self._restart(starts[1:], search, _FINE)
-            for _ in range(10):
-                if not self._escape(working, search, _FINE):
-                    break
-            if not (self.updates and likelihood.update(self.system.column_edf.sum())):
-                return
-            # The covariate model has moved, so the fit follows it at these smoothing parameters.
-            stale = replace(self.equations, about=None)
-            self.score = self.score._replace(system=System(stale, self.problem.prior, self.system.rho))
-            self._iterate(_FINE)
-            resume = self.system.rho
 
-    def _distinct_minima(self, starts: list[Array], criterion: REML) -> list[Array]:
-        """Where two starts lead on the working data, which takes no pass over the rows."""
-        first, second = (
-            self._search(start, self.equations, criterion, self.limits).score for start in starts
-        )
-        return [first.system.rho] + [second.system.rho] * (abs(first.value - second.value) > _NEAR)
+def searched(problem: Problem, state: State, start: Array, limits: Range | None = None) -> State:
+    """The minimum that is nearest to another ρ, within any narrower `limits`."""
+    system, setting = state.system, (state.rules, state.reml, limits or state.limits)
+    return _searched(problem, setting, system.equations, system.prior, start)
 
-    def by_reml(self) -> "Tuner":
-        """This fit if REML tuned it; else a copy that REML has."""
-        if self.rules.method == "reml" and np.isnan(self.rules.fixed).all():
-            return self
-        rules = replace(self.rules, method="reml", fixed=np.full_like(self.rules.fixed, np.nan))
-        tuner = Tuner(self.problem, self.equations, rules, self.system.rho)
-        tuner.updates = False
-        tuner.finish()
-        return tuner
 
-    def refitted(self, rho: Array, free: Array) -> System:
-        """The fit at `rho`, where those that are `free` move if that lowers REML."""
-        held = self._fitted_at(rho, self.equations)
-        if not free.any():
-            return held
-        tuner = copy(self)
-        tuner.updates, tuner.limits = False, self.limits.pinned(np.where(free, np.nan, rho))
-        tuner._passes, tuner._reach = 0, np.full(len(rho), np.inf)
-        tuner.score, _ = self._search(rho, held.equations, self.reml, tuner.limits, held)
-        tuner._iterate(_FINE, tuner._retuned)
-        return min(held, tuner.system, key=self.reml.value)
+def _searched(
+    problem: Problem,
+    setting: tuple[Rules, REML, Range],
+    equations: Equations,
+    prior: Prior,
+    start: Array,
+    tolerance: float = FINE,
+) -> State:
+    rules, reml, limits = setting
 
-    def _fitted_at(self, rho: Array, equations: Equations) -> System:
-        system = System(equations, self.problem.prior, rho)
-        return reweighted(self.problem, system, _INNER, self.reml.scale(self.system))[0]
+    def objective(rho: Array, warm: System | None) -> Score:
+        system = (equations if warm is None else warm.equations).solved(prior, rho)
+        return rules.approximation.evaluate(problem, reml, system)
 
-    def _search(
-        self,
-        start: Array,
-        equations: Equations,
-        criterion: REML,
-        limits: Range,
-        known: System | None = None,
-        leaps: bool = False,
-    ) -> Found:
-        """Minimise a criterion on fixed equations, for which the system at some ρ may be `known`."""
+    exact = rules.approximation.exact_hessian
+    score, remaining = minimise(objective, start, limits, exact, tolerance if exact else 10 * tolerance)
+    return State(rules, reml, limits, score.system, score.value, remaining)
 
-        def objective(rho: Array) -> Score:
-            reusable = known is not None and np.array_equal(rho, known.rho)
-            return criterion(known if known and reusable else System(equations, self.problem.prior, rho))
 
-        return minimise(
-            objective,
-            start,
-            limits,
-            criterion.exact_hessian,
-            self._precision,
-            criterion.leap if leaps else None,
-        )
+def settled(problem: Problem, state: State, tolerance: float, trial: bool = False) -> State:
+    """Take passes, and retune after each, until the fit moves by less than `tolerance`.
 
-    def _search_exactly(self, start: Array, scale: float, tolerance: float = _FINE) -> Found:
-        """Minimise a criterion that refits the model at each ρ."""
-        latest = self.equations
-
-        def objective(rho: Array) -> Score:
-            nonlocal latest
-            system = self._fitted_at(rho, latest)
-            latest = system.equations
-            assert latest.about is not None
-            at = Expansion(self.problem, system, latest.about)
-            return (
-                laplace(at, self.reml)
-                if self.rules.method == "reml"
-                else gacv(at, self.reml, self.rules.alpha, scale)
-            )
-
-        return minimise(objective, start, self.limits, False, tolerance)
-
-    def _escape(self, criterion: REML, search: Search, gain: float) -> bool:
-        return self._restart(restarts(self.system, criterion, self.limits, self.profiles, gain), search, gain)
-
-    def _restart(self, points: list[Array], search: Search, gain: float) -> bool:
-        """Search from each point in turn until one leads lower by `gain`."""
-        for point in points:
-            found = search(point)
-            if found.score.value < self.score.value - gain:
-                self.score, self.converged = found
-                return True
-        return False
-
-    def _iterate(self, tolerance: float, retune: Callable[[Equations, Array], System] | None = None) -> None:
-        scale = self.reml.scale(self.system)
-        system, converged = reweighted(
-            self.problem, self.system, tolerance, scale, retune, final=self.updates
-        )
-        self.score, self.converged = self.score._replace(system=system), self.converged and converged
-
-    def _retuned(self, equations: Equations, rho: Array) -> System:
-        """REML on a pass's working data. A ρ that turns back may move ever less, which ends any cycle."""
-        lower = np.maximum(self.limits.lower, rho - np.minimum(self._reach, _STEEPEST_FALL))
-        limits = replace(self.limits, lower=lower, upper=np.minimum(self.limits.upper, rho + self._reach))
-        self.score, self.converged = self._search(rho, equations, self.reml, limits)
-        move, self._passes = self.system.rho - rho, self._passes + 1
-        if self._passes > _UNRESTRAINED_PASSES:
-            self._reach = np.where(move * self._last_move < 0, np.abs(move) / 2, 1.2 * self._reach)
-        self._last_move = move
-        if self._saturated():
+    Unless it is only a `trial`, the likelihood adapts to the fit, and separation raises `Divergence`.
+    """
+    reach, last_move = np.full(len(state.system.rho), np.inf), np.zeros(len(state.system.rho))
+    for passes in range(MOST_STEPS):
+        system, moved = state.system, movement(state.system, state.scale)
+        drifting = [] if trial or tolerance > NEAR else _drifting(state)
+        if moved < tolerance and not len(drifting):
+            return state
+        if moved < _STALLED and len(drifting):
+            raise Divergence(problem.basis, np.array(drifting))
+        equations = advanced(problem, system)
+        if not trial and equations.about is not None:
+            predictor = Predictor(problem, equations.about)
+            if (adapted := state.likelihood.adapted(predictor.each, system.edf)) is not state.likelihood:
+                equations = problem.equations(adapted, predictor)
+        limits = state.limits.within(system.rho - np.minimum(reach, LONGEST_STEP), system.rho + reach)
+        found = _searched(problem, (state.rules, state.reml, limits), equations, system.prior, system.rho)
+        state, move = replace(found, limits=state.limits), found.system.rho - system.rho
+        # The working data change with ρ. One that turns back may move ever less, which ends any cycle.
+        if passes >= _UNRESTRAINED_PASSES:
+            reach = np.where(move * last_move < 0, np.abs(move) / 2, 1.2 * reach)
+        last_move = move
+        if not trial and _is_saturated(state):
             raise Divergence(
-                np.abs(self.system.coefficients[: self.problem.dense_count]).argmax(axis=0, keepdims=True)
+                problem.basis,
+                np.abs(state.system.coefficients[: problem.basis.dense_count]).argmax(0, keepdims=True),
             )
-        return self.system
+    return replace(state, remaining=max(state.remaining, movement(state.system, state.scale)))
 
-    def _saturated(self) -> bool:
-        """Whether a smooth term separates the responses, so that its λ would fall for ever."""
-        bernoulli = self.problem.task.likelihood.family.name == "bernoulli"
-        if np.isfinite(self.rules.deepest) or not (bernoulli and self.updates):
-            return False
-        huge = np.linalg.norm(self.system.coefficients[: self.problem.dense_count]) > 15
-        return bool(huge and self.equations.deviance < self.system.column_edf.sum())
+
+def _drifting(state: State) -> list[int]:
+    """The unpenalised coefficients that may be on their way to infinity."""
+    system, about = state.system, state.system.equations.about
+    if about is None or not state.likelihood.family.distribution.discrete:
+        return []
+    steps = np.abs(system.coefficients - about)
+    return np.flatnonzero((steps > _DRIFT) & np.isinf(system.prior.variance)).tolist()
+
+
+def _is_saturated(state: State) -> bool:
+    """Whether a smooth term separates the responses, so that its λ would fall for ever."""
+    system = state.system
+    if np.isfinite(state.rules.deepest) or not state.likelihood.family.distribution.binary:
+        return False
+    huge = np.linalg.norm(system.coefficients[: system.dense_count]) > 15
+    return bool(huge and system.equations.deviance < system.edf)
+
+
+def tolerance_of(state: State) -> float:
+    """The movement at which to stop. The error after a Newton step is the square of its length in η."""
+    if not len(state.system.rho):
+        return _STALLED**2
+    information = state.system.equations.information * state.likelihood.independent
+    return float(np.clip(FINE / 3 * information, FINE, NEAR))
+
+
+def tuned(problem: Problem, state: State, trial: bool = False) -> State:
+    """The lowest minimum that the criterion's profiles reveal."""
+    gain = ACCEPTABLE / 5 if state.likelihood.quadratic else NEAR
+    state = settled(problem, state, tolerance_of(state), trial)
+    for _ in range(MOST_ROUNDS):
+        points = restarts(state.system, state.rules.approximation.guide(state.reml), state.limits, gain)
+        rivals = (searched(problem, state, point) for point in points)
+        # Far from the fit, its working data can promise what the likelihood does not hold.
+        promising = (rival for rival in rivals if rival.value < state.value - gain)
+        proven = (settled(problem, rival, tolerance_of(rival), trial=True) for rival in promising)
+        if (
+            better := next((rival for rival in proven if rival.evidence < state.evidence - gain), None)
+        ) is None:
+            break
+        state = settled(problem, better, tolerance_of(better), trial)
+    return state
+
+
+def with_best_hyperparameters(problem: Problem, state: State, tolerance: float) -> tuple[State, float]:
+    """The state with the likelihood's own hyperparameters chosen at these ranks, and how much that gained."""
+    if not state.likelihood.hyperparameters:
+        return state, 0.0
+    predictor = None if state.likelihood.quadratic else Predictor(problem, state.system.coefficients)
+
+    trusted = state.limits  # Working data hold only near their fit.
+    if predictor is not None:
+        trusted = trusted.within(state.system.rho - 1, state.limits.upper)
+
+    def scored(found: State) -> tuple[float, State]:
+        likelihood = found.likelihood
+        # A scale on counts divides their whole log-likelihood.
+        scale = found.scale if likelihood.family.distribution.discrete else 1
+        constant = problem.sample.total(lambda chunk: (likelihood.saturated(chunk, 1.0),))[0]
+        return found.value - 2 * constant / scale + likelihood.prior_cost, found
+
+    def expanded(likelihood: Likelihood, best: State) -> tuple[float, State]:
+        equations, system = problem.equations(likelihood, predictor), best.system
+        found = _searched(problem, (best.rules, best.reml, trusted), equations, system.prior, system.rho)
+        return scored(replace(found, limits=best.limits))
+
+    # All trials expand about one point, so that they differ by the hyperparameter alone.
+    first, state = scored(state) if predictor is None else expanded(state.likelihood, state)
+    value = first
+    for name, parameter in state.likelihood.hyperparameters.items():
+        value, state = minimise_along(
+            lambda at, best, name=name: expanded(best.likelihood.changed(name, at), best),  # type: ignore[misc]
+            parameter,
+            (state.likelihood.values[name], value, state),
+            tolerance,
+        )
+    return state, first - value
+
+
+def refitted(problem: Problem, state: State, rho: Array, free: Array) -> State:
+    """A trial fit at `rho`, where those that are `free` move to the criterion's nearest minimum."""
+    try:
+        found = searched(problem, state, rho, state.limits.pinned(rho, free))
+    except np.linalg.LinAlgError:  # The likelihood has no smooth maximum there, but the working data do.
+        working = replace(state, rules=replace(state.rules, approximation=Approximation()))
+        return searched(problem, working, rho, state.limits.pinned(rho, free))
+    return replace(settled(problem, found, FINE, trial=True), limits=state.limits)

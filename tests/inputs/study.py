@@ -89,4 +89,4 @@ def assert_same_fit(first, second, tolerance=1e-4):
     """Two frames of `summary_frame` agree to a share of a standard error."""
     for column in ("mean", "mean_se"):
         gaps = (first[column].to_numpy() - second[column].to_numpy()) / second["mean_se"].to_numpy()
-        assert np.abs(gaps).max() <= tolerance
+        assert np.abs(gaps).max() <= tolerance, np.abs(gaps).max()

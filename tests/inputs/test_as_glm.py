@@ -92,20 +92,24 @@ def test_contrasts_may_be_an_array_or_a_name(contrasts):
 def test_results(family, extras, terms):
     data = study(family=family)
     data["w"] = (data["w"] if extras == "weights" else 1) * (TRIALS if family == "binomial" else 1)
-    found = fit(
-        f"y ~ {terms}" + " + offset(flag / 2)" * (extras == "offset"), data, family=family, weights="w"
-    )
+    kind = "freq_weights" if family == "bernoulli" else "weights"
+    options = {kind: "w", "scale": 1 if family in ("binomial", "poisson") else None}
+    found = fit(f"y ~ {terms}" + " + offset(flag / 2)" * (extras == "offset"), data, family=family, **options)
     counterpart = COUNTERPARTS[family](*[found.dispersion] * (family == "negative_binomial"))
-    offset = data["flag"] / 2 * (extras == "offset")
-    model = smf.glm(f"y ~ {terms}", data, family=counterpart, var_weights=data["w"], offset=offset)
-    expected = model.fit(tol=1e-12)
+    offset, weights = (
+        data["flag"] / 2 * (extras == "offset"),
+        {"var_weights" if kind == "weights" else kind: data["w"]},
+    )
+    model = smf.glm(f"y ~ {terms}", data, family=counterpart, offset=offset, **weights)
+    expected = model.fit(tol=1e-12, use_t=family in ("gaussian", "gamma"))
     assert set(found.params.index) == set(expected.params.index)
     for name in ("params", "bse", "pvalues", "fittedvalues", "resid_pearson", "resid_deviance"):
         theirs = getattr(expected, name)
         assert_allclose(getattr(found, name)[theirs.index], theirs, rtol=1e-4, atol=1e-4, err_msg=name)
     assert_allclose(found.conf_int(0.1).loc[expected.params.index], expected.conf_int(0.1), atol=1e-4)
     assert_allclose(found.resid, expected.resid_response, atol=1e-4)
-    for name in ("scale", "deviance", "nobs", "df_resid"):
+    assert found.nobs == (data["w"].sum() if kind == "freq_weights" else len(data))
+    for name in ("scale", "deviance", "df_resid"):
         assert getattr(found, name) == pytest.approx(getattr(expected, name), rel=1e-5), name
     if family == "binomial":  # statsmodels counts the orderings of the trials only when it is given counts.
         counts = np.column_stack([data["y"], 1 - data["y"]]) * data[["w"]].to_numpy()
@@ -114,7 +118,7 @@ def test_results(family, extras, terms):
         likelihood = expected
     assert found.llf == pytest.approx(likelihood.llf, rel=1e-5)
     assert found.aic == pytest.approx(likelihood.aic + 2 * (family == "negative_binomial"), rel=1e-5)
-    theirs = expected.get_prediction(data, offset=offset).summary_frame()
+    theirs = model.fit(tol=1e-12).get_prediction(data, offset=offset).summary_frame()
     assert_allclose(found.predict(data, interval=True)[theirs.columns], theirs, rtol=1e-3, atol=1e-4)
     assert_allclose(found.get_prediction().conf_int(), theirs.iloc[:, 2:], rtol=1e-3, atol=1e-4)
 
@@ -128,8 +132,9 @@ def test_a_statsmodels_family_stands_for_ours(family):
 
 def test_a_new_response_has_the_variance_that_its_weight_gives():
     found = fit("y ~ x", weights="w")
-    for new, weights in [(None, DATA["w"]), (DATA.assign(w=9), 9), (DATA[["x"]], DATA["w"].mean())]:
+    for new, weights in [(None, DATA["w"]), (DATA.assign(w=9), 9)]:
         table = found.predict(new, interval=True)
         reach = 1.959964 * np.sqrt(table["mean_se"] ** 2 + found.scale / weights)
         assert_allclose(table["obs_ci_upper"] - table["mean"], reach, rtol=1e-6)
     assert "obs_ci_upper" not in found.predict(terms="x", interval=True)
+    assert "obs_ci_upper" not in found.predict(DATA[["x"]], interval=True)

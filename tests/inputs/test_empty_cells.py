@@ -64,7 +64,6 @@ def test_the_interaction_is_tested_against_the_additive_model():
     assert "nan" not in found.summary().as_text().lower().split()
 
 
-@pytest.mark.xfail(raises=ZeroDivisionError, strict=True, reason="Wald's test needs at least one column.")
 def test_an_interaction_that_the_main_effects_leave_no_freedom():
     data = CASES["two by two"][1]
     table = fit("y ~ h*on", data).anova()

@@ -120,8 +120,9 @@ TABLES = [
 OPTIONS = [
     ({"famly": "poisson"}, "Did you mean 'family'"),
     ({"family": "poison"}, "Did you mean 'poisson'"),
-    ({"family": sm.families.Gamma()}, "log link"),
-    ({"family": sm.families.Tweedie()}, "Unknown family"),
+    ({"family": sm.families.Binomial(sm.families.links.Cauchy())}, "Unknown link"),
+    ({"family": "poisson", "link": "logit"}, "logit link does not suit the poisson"),
+    ({"family": sm.families.Tweedie()}, "no family 'tweedie'"),
     ({"method": "REML"}, "Did you mean 'reml'"),
     ({"method": "gacv"}, "gaussian"),
     ({"alpha": 1.4}, "REML has none"),

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import ssanova as ssa
-from ssanova.solver.tuning import Tuner
+from ssanova.solver.tuning import State
 from tests.inputs.study import DATA, changed, fit, study
 
 HOSTILE = r"=1<b>&$\bad$~^{%_#"
@@ -51,7 +51,7 @@ def test_the_summary_counts_dropped_rows():
 
 
 def test_a_fit_that_did_not_converge_says_so(monkeypatch):
-    monkeypatch.setattr(Tuner, "converged", property(lambda _: False, lambda *_: None), raising=False)
+    monkeypatch.setattr(State, "converged", False)
     with pytest.warns(ssa.SSANOVAWarning, match="did not converge"):
         found = fit("y ~ s(x)", study(family="poisson"), family="poisson")
     assert not found.converged

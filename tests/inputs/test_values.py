@@ -198,6 +198,7 @@ def test_separation_ends_with_finite_numbers_and_one_warning(formula, term):
     assert len(caught) == 1
     assert np.isfinite(found.predict(which="linear", interval=True).to_numpy()).all()
     assert ((found.predict() > 0.5) == (DATA["x"] > 1.5)).mean() > 0.95
+    assert found.anova()["pvalue"].iloc[0] < 1e-10
 
 
 @pytest.mark.parametrize("term", ["re(person)", "ped(strangers)"])

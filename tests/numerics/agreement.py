@@ -15,7 +15,8 @@ def disagreement(fit, new, expected):
         terms = None if label == "total" else [label]
         ours = fit.get_prediction(new, terms, "linear", smoothing_uncertainty=False).summary_frame()
         unit = np.maximum(error, max(np.median(error) / 5, total / 10))
-        gaps[label] = [(abs(ours["mean"] - mean) / unit).max(), (abs(ours["mean_se"] - error) / unit).max()]
+        gaps[label] = np.max(np.abs(ours[["mean", "mean_se"]].to_numpy().T - [mean, error]) / unit, axis=1)
+        assert np.isfinite(gaps[label]).all(), label
     return pd.DataFrame(gaps, ["mean", "se"]).T
 
 

@@ -5,12 +5,11 @@ import pandas as pd
 import pytest
 
 import ssanova as ssa
-from ssanova.basis import design
-from ssanova.basis.dense import CompiledRows, DenseRows
-from ssanova.basis.local import LocalRows
 from ssanova.inference import functional
-from ssanova.solver import problem
-from ssanova.solver.problem import Problem
+from ssanova.passes import loading
+from ssanova.passes.dense import CompiledRows
+from ssanova.passes.local import LocalRows
+from ssanova.structure import design
 from tests.numerics.cases import CROSSED, DAILY, Case
 
 pytestmark = pytest.mark.filterwarnings("ignore:Extrapolating")
@@ -42,25 +41,14 @@ def test_compiled_rows_give_the_dense_fit(terms, options, builder, monkeypatch):
     for module in (design, functional):
         monkeypatch.setattr(module, "row_builder", lambda tensors, n, _: BUILDERS[builder](tensors, n))
     fit = ssa.fit(f"y ~ {terms}", data, **options)
-    assert fit._fitted.estimate.tuner.problem.builder.compiled
+    assert isinstance(fit._fitted.problem().builder, LocalRows if builder == "local" else CompiledRows)
     gaps = abs(fit.predict(new, which="linear", interval=True) - dense).div(dense["mean_se"], axis=0)
     assert gaps.max(axis=None) < 0.02
 
 
-@pytest.mark.parametrize("weights", [None, "w"])
-def test_products_that_outlive_a_growth_of_the_ranks_are_right(weights, monkeypatch):
-    monkeypatch.setattr(design, "row_builder", lambda tensors, *_: CompiledRows(tensors))
-    reuses, knowing = [], CompiledRows.knowing
-    monkeypatch.setattr(CompiledRows, "knowing", lambda *given: reuses.append(given) or knowing(*given))
-    tuner = ssa.fit("y ~ s(x)*s(z)*s(v)", simulated(n=6000), weights=weights)._fitted.estimate.tuner
-    monkeypatch.setattr(design, "row_builder", lambda tensors, *_: DenseRows(tensors))
-    afresh = Problem(tuner.problem.basis, tuner.problem.task).equations(None)
-    assert reuses
-    np.testing.assert_allclose(tuner.equations.dense, afresh.dense, rtol=1e-9, atol=1e-7)
-
-
 def test_a_large_fit_answers_every_call_as_the_dense_one_does(monkeypatch):
-    data = simulated(n=problem.COMPILED_FROM)
+    data = simulated(n=8_000)
+    monkeypatch.setattr(loading, "_ROWS_TO_REPAY", 0)
 
     def answers(fit):
         curves = fit.plot_prediction("x", by="g", col="grade").axes[0].lines
@@ -70,8 +58,16 @@ def test_a_large_fit_answers_every_call_as_the_dense_one_does(monkeypatch):
 
     formula = "y ~ s(x)*s(z) + s(x)*g + grade"
     compiled = ssa.fit(formula, data)
-    assert compiled._fitted.estimate.tuner.problem.builder.compiled
+    assert compiled._fitted.task.compiled
     found = answers(compiled)
-    monkeypatch.setattr(problem, "COMPILED_FROM", np.inf)
+    monkeypatch.setattr(loading, "_ROWS_TO_REPAY", np.inf)
     for actual, expected in zip(found, answers(ssa.fit(formula, data)), strict=True):
         np.testing.assert_allclose(actual, expected, rtol=1e-6, atol=1e-6)
+
+
+def test_the_loops_load_for_a_series_of_mid_sized_fits_but_not_for_one(monkeypatch):
+    monkeypatch.setattr(loading, "_rows_fitted", 0)
+    data = simulated(n=40_000)
+    compiled = [ssa.fit("y ~ s(x)", data)._fitted.task.compiled for _ in range(7)]
+    assert not compiled[0] and compiled[-1]
+    assert not ssa.fit("y ~ s(x)", data[:1000])._fitted.task.compiled

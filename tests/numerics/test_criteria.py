@@ -5,24 +5,23 @@ from functools import cache
 import numpy as np
 import pytest
 
-import ssanova as ssa
+from ssanova.solver.approximations import GACV, Laplace
 from ssanova.solver.criteria import GCV, REML
-from ssanova.solver.exact import Expansion, gacv, laplace
-from ssanova.solver.system import System
+from ssanova.solver.reweighting import reweighted
 from tests.numerics.cases import CROSSED, Case
 
 TERMS = ["s(x)*s(z)", "s(x) + re(grade)", "s(x)*re(grade) + re(g)"]
 
 
 @cache
-def tuner_of(terms, family="gaussian"):
+def fitted(terms, family="gaussian"):
     weights = "w" if family in ("gaussian", "binomial", "gamma") else None
     case = Case(terms, truth=f"{CROSSED} + g / 2 + sin(grade)", family=family, weights=weights, n=120)
-    return case.tuned._fitted.estimate.tuner
+    return case.tuned._fitted
 
 
-def away_from_the_optimum(tuner):
-    return tuner.limits.start + np.cos(np.arange(len(tuner.system.rho)))
+def away_from_the_optimum(state):
+    return state.limits.start + np.cos(np.arange(len(state.system.rho)))
 
 
 def differences(function, rho):
@@ -31,19 +30,19 @@ def differences(function, rho):
     )
 
 
-def gaussian_criterion(tuner, method):
-    reml = tuner.reml
-    return reml if method == "reml" else GCV(reml.count, reml.has_scale, reml.selection, 1.4)
+def gaussian_criterion(state, method):
+    reml = state.reml
+    return reml if method == "reml" else GCV(reml.noise, reml.selection, 1.4)
 
 
 @pytest.mark.parametrize("method", ["reml", "gcv"])
 @pytest.mark.parametrize("terms", TERMS)
 def test_gaussian_derivatives(terms, method):
-    tuner = tuner_of(terms)
-    criterion, rho = gaussian_criterion(tuner, method), away_from_the_optimum(tuner)
+    state = fitted(terms).estimate.state
+    criterion, rho = gaussian_criterion(state, method), away_from_the_optimum(state)
 
     def score(rho):
-        return criterion(System(tuner.equations, tuner.problem.prior, rho))
+        return criterion(state.system.equations.solved(state.system.prior, rho))
 
     np.testing.assert_allclose(score(rho).gradient, differences(lambda at: score(at).value, rho), atol=1e-4)
     if method == "reml":
@@ -56,43 +55,30 @@ def test_gaussian_derivatives(terms, method):
 @pytest.mark.parametrize("family", ["bernoulli", "binomial", "poisson", "gamma", "negative_binomial"])
 @pytest.mark.parametrize("terms", [TERMS[0], TERMS[2]])
 def test_gradients_that_follow_the_curvature(terms, family, method):
-    tuner = tuner_of(terms, family)
-    problem, rho = tuner.problem, away_from_the_optimum(tuner)
+    problem, state = fitted(terms, family).problem(), fitted(terms, family).estimate.state
+    approximation, rho = Laplace() if method == "laplace" else GACV(1.2, 0.7), away_from_the_optimum(state)
+    reml = REML(state.reml.noise.held(0.8), state.reml.selection)
 
-    def score(rho, about, passes):
-        for _ in range(passes):
-            system = System(problem.equations(problem.predictor(about)), problem.prior, rho)
-            at, about = Expansion(problem, system, about), system.coefficients
-        return laplace(at, tuner.reml) if method == "laplace" else gacv(at, tuner.reml, 1.2, 0.7)
+    def score(rho, near):
+        system = reweighted(problem, near.equations.solved(near.prior, rho), 1.0, 1e-14)
+        return approximation.evaluate(problem, reml, system)
 
-    here = score(rho, tuner.system.coefficients, 10)
-    expected = differences(lambda at: score(at, here.system.coefficients, 3).value, rho)
+    here = score(rho, state.system)
+    expected = differences(lambda at: score(at, here.system).value, rho)
     np.testing.assert_allclose(here.gradient, expected, atol=2e-3 * abs(expected).max())
 
 
 @pytest.mark.parametrize("method", ["reml", "gcv"])
 @pytest.mark.parametrize("terms", TERMS)
 def test_closed_form_profiles(terms, method):
-    tuner = tuner_of(terms)
-    criterion, rho = gaussian_criterion(tuner, method), away_from_the_optimum(tuner)
-    system = System(tuner.equations, tuner.problem.prior, rho)
-    profiles = tuner.limits.profiles(system)
+    state = fitted(terms).estimate.state
+    criterion, rho = gaussian_criterion(state, method), away_from_the_optimum(state)
+    system = state.system.equations.solved(state.system.prior, rho)
+    profiles = state.limits.profiles(system)
     assert profiles
     for profile in profiles:
         closed = criterion.along(profile)
         for position in range(0, len(closed), 6):
             moved = np.where(np.arange(len(rho)) == profile.subspace, profile.rho[position], rho)
-            rise = criterion(System(system.equations, system.prior, moved)).value - criterion(system).value
+            rise = criterion(system.equations.solved(system.prior, moved)).value - criterion(system).value
             assert closed[position] - closed[profile.here] == pytest.approx(rise, abs=1e-4)
-
-
-def test_leaps_reach_newtons_minimum_in_fewer_steps(monkeypatch):
-    data = Case("", truth=CROSSED, n=4000).data
-    evaluate, scores = REML.__call__, []
-    monkeypatch.setattr(REML, "__call__", lambda *given: scores.append(evaluate(*given)) or scores[-1])
-    leaping = ssa.fit("y ~ s(x)*s(z) + s(v)", data).predict(interval=True)
-    count = len(scores)
-    monkeypatch.setattr(REML, "leap", lambda _, system: np.zeros(len(system.rho)))
-    stepping = ssa.fit("y ~ s(x)*s(z) + s(v)", data).predict(interval=True)
-    assert count < len(scores) - count
-    assert (abs(leaping["mean"] - stepping["mean"]) / stepping["mean_se"]).max() < 0.02

@@ -44,3 +44,21 @@ def test_extrapolation_matches():
         gaps = disagreement(case.tuned, new, case.oracle.fit(case.tuned.smoothing()["lambda"]).posterior(new))
     # The omitted eigenfunctions have slopes at the ends, so they matter more past the data than within it.
     assert gaps.max(axis=None) < 0.1
+
+
+@pytest.mark.parametrize("truth", ["0 * x", "x", "sin(3 * x) / 3", "sin(9 * x)"])
+def test_default_intervals_average_the_exact_posterior_over_the_smoothing_parameter(truth):
+    case = Case("s(x)", truth=truth, measure="data", n=120)
+    fit, vanishing = case.tuned, np.log(np.trace(case.oracle.K[0]))
+    rho = vanishing + np.arange(-16, 8.1, 0.5)
+    fits = [case.oracle.fit([np.exp(value)]) for value in rho]
+    cost = np.array([found.criterion("reml") for found in fits]) + np.maximum(rho - vanishing, 0)
+    means, errors = np.array([found.posterior(case.data)["total"] for found in fits]).transpose(1, 0, 2)
+    table = fit.predict(interval=True)
+    squares = np.average(
+        errors**2 + (means - table["mean"].to_numpy()) ** 2, 0, np.exp((cost.min() - cost) / 2)
+    )
+    ratio = table["mean_se"] / np.sqrt(squares * fit.df_resid / (fit.df_resid - 2))
+    assert ratio.between(0.95, 1.05).all(), ratio.describe()
+    if fit.edf < 2.5:  # Here the averaging matters far more than the tolerance.
+        assert (table["mean_se"] / fit.get_prediction(smoothing_uncertainty=False).se_mean).max() > 1.15

@@ -64,16 +64,29 @@ def test_matern_on_a_pedigree(family):
     assert_exact(fit, Oracle(["s(x)", "ped(kinship)"], data, family, context={"kinship": phi}), everyone)
 
 
-def subjects(family):
+def subjects(family, terms="s(x)*re(subject) + re(site) + re(rater)"):
     """Unbalanced curves of subjects within sites, crossed with raters; then rows with new levels."""
     rng = np.random.default_rng(1)
     subject, rater, x = rng.integers(0, 24, 300), rng.integers(0, 9, 300), rng.uniform(size=300)
     level, slope, bend, by_site, by_rater = rng.normal(0, 0.7, (5, 24))
-    eta = np.sin(6 * x) + level[subject] + 2 * slope[subject] * (x - 0.5) + bend[subject] * np.cos(7 * x)
+
+    # Counts have only the effects in `terms`, as the oracle has no scale for any others.
+    def held(*names):
+        return family != "poisson" or any(name in terms for name in names)
+
+    eta = np.sin(6 * x) + held(" re(subject)", "*", "seat") * level[subject]
+    eta += (
+        2
+        * slope[subject]
+        * (held("*") * (x - 0.5) + (held("x:") and not held("*")) * (x - 0.5 * held(" re(subject)")))
+    )
+    eta += held("*") * bend[subject] * np.cos(7 * x)
     data = pd.DataFrame(
         {"x": x, "subject": subject, "site": subject // 4, "seat": subject % 4, "rater": rater}
     )
-    data["y"] = respond(rng, eta + by_site[subject // 4] + by_rater[rater], family)
+    data["y"] = respond(
+        rng, eta + held("site") * by_site[subject // 4] + held("rater") * by_rater[rater], family
+    )
     unseen = [data[:10].assign(subject=99, seat=9), data[:10].assign(subject=99, site=99, rater=99)]
     return data, pd.concat([data, *unseen], ignore_index=True)
 
@@ -92,13 +105,11 @@ def subjects(family):
     ],
 )
 def test_subject_effects(terms, family):
-    data, new = subjects(family)
-    fit = ssa.fit(f"y ~ {terms}", data, family=family)
+    data, new = subjects(family, terms)
+    fit = ssa.fit(f"y ~ {terms}", data, family=family, scale=1 if family == "poisson" else None)
     oracle = Oracle(fit.terms, data, family)
     assert_exact(fit, oracle, new)
-    # The smaller models leave counts overdispersed, and the exact criterion then has rough spurious minima.
-    if family != "poisson" or "*" in terms:
-        assert_optimal(fit, oracle)
+    assert_optimal(fit, oracle)
 
 
 def test_random_intercepts_match_mixedlm():

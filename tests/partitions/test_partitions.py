@@ -167,11 +167,12 @@ def test_dask_is_imported_only_for_a_dask_frame():
 
 @pytest.mark.parametrize("family", ["gaussian", "bernoulli"])
 def test_sums_that_are_reduced_in_each_partition_give_the_pandas_fit(table, family, monkeypatch):
-    monkeypatch.setattr("ssanova.basis.local._BULKY_SUMS", 0)
-    monkeypatch.setattr("ssanova.basis.transform._STRIP_ENTRIES", 20_000)
+    monkeypatch.setattr("ssanova.passes.loading._ROWS_TO_REPAY", 0)
+    monkeypatch.setattr("ssanova.passes.local._BULKY_SUMS", 0)
+    monkeypatch.setattr("ssanova.passes.transform._STRIP_ENTRIES", 20_000)
     rows = table.dropna().assign(y=lambda d: d["y"] if family == "gaussian" else d["y"] > d["y"].median())
     fit = ssa.fit("y ~ s(x)*s(z) + g", dd.from_pandas(rows, npartitions=3), family=family)
-    assert fit._fitted.estimate.tuner.problem.builder.bulky
+    assert fit._fitted.problem().builder.bulky
     found = fit.predict(rows, which="linear", interval=True)
     monkeypatch.undo()
     expected = ssa.fit("y ~ s(x)*s(z) + g", rows, family=family).predict(rows, which="linear", interval=True)

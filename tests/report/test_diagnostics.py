@@ -17,11 +17,11 @@ DRAWS = {
 }
 
 
-def simulated(truth, family):
+def simulated(truth, family, **options):
     rng = np.random.default_rng(1)
     x, w = rng.random(N), rng.integers(1, 2 if truth == "negative_binomial" else 6, N)
     data = pd.DataFrame({"x": x, "w": w, "y": DRAWS[truth](rng, 1 + np.sin(6 * x), w)})
-    return ssa.fit("y ~ s(x)", data, family=family, weights="w")
+    return ssa.fit("y ~ s(x)", data, family=family, weights="w", **options)
 
 
 def by_title(figure):
@@ -37,8 +37,10 @@ def test_residuals_of_a_right_model_are_standard_normal(family):
     assert (drawn.min(), drawn.max()) == (scores.min(), scores.max())
 
 
-def test_overdispersion_shows():
-    assert normal_scores(simulated("negative_binomial", "poisson")._residuals, seed=0).std() > 1.3
+def test_overdispersion_shows_unless_the_scale_allows_for_it():
+    held, free = (simulated("negative_binomial", "poisson", scale=scale) for scale in (1, None))
+    assert normal_scores(held._residuals, seed=0).std() > 1.3
+    assert normal_scores(free._residuals, seed=0).std() == pytest.approx(1, abs=0.1)
 
 
 def test_bernoulli_calibration_bins_add_up_to_the_events():

@@ -101,12 +101,12 @@ def test_summary_says_what_was_fitted(formula, options, expected):
     assert [phrase for phrase in expected if phrase not in text] == []
 
 
-def test_separation_and_failure_to_converge_come_before_the_numbers():
+def test_separation_and_failure_to_converge_come_before_the_numbers(monkeypatch):
     with pytest.warns(ssa.SSANOVAWarning, match="Separation"):
         fit = ssa.fit("split ~ x", table().assign(split=table()["x"] > 0.5), family="bernoulli")
-    fit.converged = False
+    monkeypatch.setattr("ssanova.solver.tuning.State.converged", False)
     for text in (words(fit.summary()), fit._repr_html_()):
-        assert max(text.index("separation. x"), text.index("did not converge")) < text.index("Rows used")
+        assert max(text.index("Separation: x"), text.index("did not converge")) < text.index("Rows used")
 
 
 def test_html_keeps_text_as_text(awkward):

@@ -9,8 +9,8 @@ import pytest
 from numba.core import caching
 
 import ssanova as ssa
-from ssanova.basis.distribution import Intervals
-from ssanova.basis.functions import loops
+from ssanova.basis.empirical import Intervals
+from ssanova.passes.functions import loops
 
 LOOPS = """
 from numba import njit

@@ -1,0 +1,50 @@
+"""A factor's functions together with the constant, as s(x, by=z) needs them."""
+
+import numpy as np
+
+from ssanova.basis.cells import Cells
+from ssanova.basis.kernels.nystrom import KernelMarginal
+from ssanova.basis.marginal import Domain, Marginal
+from ssanova.support.arrays import Array
+
+
+class LevelledDomain:
+    """A domain whose first unpenalised function is the constant."""
+
+    has_free = True
+
+    def __init__(self, domain: Domain) -> None:
+        self._domain, self.largest_rank = domain, domain.largest_rank
+        self._marginals: dict[Marginal, Marginal] = {}
+
+    @property
+    def cells(self) -> Cells | None:
+        return self._domain.cells
+
+    def marginal(self, rank: int, crossed: bool) -> Marginal:
+        centred = self._domain.marginal(rank, crossed)
+        if centred not in self._marginals:
+            self._marginals[centred] = _LevelledMarginal(centred)
+        return self._marginals[centred]
+
+
+class _LevelledMarginal(Marginal):
+    def __init__(self, centred: Marginal) -> None:
+        self._centred, self.free, self.width = centred, centred.free + 1, centred.width
+        self.variances, self.complete = centred.variances, centred.complete
+        # B-splines and indicators sum to one. A kernel has the constant among its local functions.
+        constant = np.ones(len(centred.transform))
+        if isinstance(centred, KernelMarginal):
+            constant *= np.arange(len(constant)) == len(centred.landmarks)
+        self.transform = np.column_stack([constant, centred.transform])
+        self.means = np.eye(1, self.transform.shape[1])[0]
+
+    @property
+    def spectrum(self) -> Array:
+        return self._centred.spectrum
+
+    def local(self, values: Array) -> tuple[Array, Array]:
+        return self._centred.local(values)
+
+    def unexplained(self, values: Array, rank: int) -> Array | None:
+        return self._centred.unexplained(values, rank)

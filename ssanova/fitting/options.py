@@ -1,0 +1,57 @@
+"""The options of `SSANOVA.fit`, checked."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ssanova.families import Family
+from ssanova.fitting.smoothing import check_table
+from ssanova.support.errors import SSANOVAError, check_choice
+
+_DEFAULT_ALPHA = {"reml": 1.0, "gcv": 1.4, "gacv": 1.0}
+
+
+@dataclass(frozen=True, eq=False)
+class Options:
+    method: str
+    alpha: float
+    select: bool
+    smoothing: pd.DataFrame | None
+    scale: float | None
+
+    @classmethod
+    def of(
+        cls, family: Family, method: str, alpha: Any, select: Any, smoothing: Any, scale: Any
+    ) -> "Options":
+        check_choice("method", method, _DEFAULT_ALPHA)
+        if method != "reml" and method != (right := "gcv" if family.distribution.quadratic else "gacv"):
+            raise SSANOVAError(
+                f'method="{method}" does not apply to the {family.name} family. Use "{right}" or "reml".'
+            )
+        if alpha is not None and method == "reml":
+            raise SSANOVAError('alpha= belongs to method="gcv" or "gacv". REML has none.')
+        if alpha is not None and not (isinstance(alpha, Real) and 1 <= float(alpha) < np.inf):
+            raise SSANOVAError(
+                f"alpha= multiplies the degrees of freedom, so it is at least 1, not {alpha!r}."
+            )
+        if select not in (True, False):
+            raise SSANOVAError(f"select= is True or False, not {select!r}.")
+        if scale is not None and (
+            isinstance(scale, bool) or not (isinstance(scale, Real) and 0 < float(scale) < np.inf)
+        ):
+            raise SSANOVAError(
+                f"scale= is a positive number, not {scale!r}. To have the scale always estimated for "
+                'counts or proportions, use family="quasipoisson" or "quasibinomial".'
+            )
+        if smoothing is not None:
+            check_table(smoothing)
+        return cls(
+            method,
+            float(alpha or _DEFAULT_ALPHA[method]),
+            bool(select),
+            smoothing,
+            None if scale is None else float(scale),
+        )

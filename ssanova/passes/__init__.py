@@ -1,0 +1,1 @@
+"""Design rows and their cross-products, in numpy or in compiled loops."""

@@ -1,0 +1,27 @@
+"""What any fit must be able to do, whatever its parts."""
+
+import pickle
+from dataclasses import replace
+
+import matplotlib.pyplot as plt
+import numpy as np
+
+from ssanova.results import SSANOVAResults
+
+
+def assert_answers_every_call(fit, data):
+    assert fit.converged
+    assert "nan" not in fit.summary().as_text()
+    assert np.isfinite([fit.llf, fit.aic, fit.deviance]).all()
+    table = fit.predict(data, interval=True)
+    assert ((table["mean_ci_lower"] < table["mean"]) & (table["mean"] < table["mean_ci_upper"])).all()
+    np.testing.assert_allclose(fit.components().sum(axis=1), fit.predict(which="linear"), atol=1e-8)
+    assert fit.project(fit.terms).ratio < 0.01
+    assert fit.project([]).ratio > 0.99
+    for figure in (fit.plot(), fit.plot_diagnostics(), fit.plot_prediction("x")):
+        assert figure.axes
+        plt.close(figure)
+    # A fit is a value: it predicts the same after a round trip, and without the rows that it was fitted to.
+    bare = SSANOVAResults(pickle.loads(pickle.dumps(fit._fitted)))
+    bare._fitted = replace(bare._fitted, dataset=None, task=None)
+    np.testing.assert_allclose(bare.get_prediction(data).summary_frame(), table, atol=1e-9)
