@@ -77,7 +77,7 @@ class State:
 
     @property
     def evidence(self) -> float:
-        """`value` with any free scale taken from the deviance, by which fits to other working data compare."""
+        """`value` with any free scale taken from the deviance, by which other working data compare."""
         system, misfit = self.system, self.reml.misfit
         surplus = 0.0 if self.reml.held_scale(system) else system.equations.surplus
         return float(self.value + misfit(system.minimum - surplus, system) - misfit(system.minimum, system))
