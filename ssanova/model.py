@@ -1,7 +1,7 @@
 """Describing a model, and fitting it."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -53,8 +53,9 @@ class SSANOVA:
         freq_weights: Any = None,
         sampling_weights: Any = None,
         missing: str = "drop",
+        qple_given: Sequence[str] | None = None,
         measure: str = "data",
-        ar1: str | tuple[str, str] | None = None,
+        ar1: str | tuple[Any, str] | None = None,
         context: Mapping[str, Any] | None = None,
     ) -> "SSANOVA":
         """Read a formula and its data.
@@ -79,11 +80,15 @@ class SSANOVA:
             A survey's weights, on any scale. Intervals and tests then use the sandwich.
         missing : {"drop", "raise", "qple"}
             "qple" keeps rows with missing covariates, for Gaussian and Bernoulli responses.
+        qple_given : list of str, optional
+            The complete columns, in the formula or not, from which missing covariates are modelled. By
+            default, all the formula's.
         measure : {"data", "uniform"}
             What each component averages to zero over: a variable's observed distribution, or its range
             widened by 5% each side.
         ar1 : (str, str) or str, optional
-            The columns (series, time), or time alone, for Gaussian errors that are AR(1) in time.
+            The columns (series, time), or time alone, for Gaussian errors that are AR(1) in time. The series
+            may be a list of columns.
         context : dict, optional
             Variables that the formula may name. By default, the caller's.
 
@@ -93,7 +98,14 @@ class SSANOVA:
         """
         weighting = {"weights": weights, "freq_weights": freq_weights, "sampling_weights": sampling_weights}
         options = DataOptions.of(
-            context, family=family, link=link, missing=missing, measure=measure, ar1=ar1, **weighting
+            context,
+            family=family,
+            link=link,
+            missing=missing,
+            measure=measure,
+            ar1=ar1,
+            qple_given=qple_given,
+            **weighting,
         )
         if is_dask(data):
             from ssanova.partitions.loading import load_partitions

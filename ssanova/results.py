@@ -12,6 +12,7 @@ from scipy.special import stdtr
 
 from ssanova.dependence import DcorTable
 from ssanova.inference.bands import pointwise_critical
+from ssanova.inference.covariances import random_covariance
 from ssanova.inference.difference import difference_table
 from ssanova.inference.fitted import Fitted
 from ssanova.inference.grids import effect_table
@@ -73,7 +74,8 @@ class SSANOVAResults:
             self.ar1 = float(np.sign(self.ar1) * abs(self.ar1) ** (1 / fitted.dataset.time_step))
 
     @cached_property
-    def _parameters(self) -> tuple[pd.Series, pd.DataFrame]:
+    @single_threaded_blas()
+    def _parameters(self) -> tuple[pd.Series, pd.DataFrame, pd.Series]:
         return parameter_estimates(self._fitted)
 
     @property
@@ -87,14 +89,19 @@ class SSANOVAResults:
         return pd.Series(np.sqrt(np.diag(self._parameters[1])), self.params.index)
 
     @property
+    def param_df(self) -> pd.Series:
+        """The degrees of freedom of `bse`: Satterthwaite's with random terms; infinite for a known scale."""
+        return self._parameters[2].copy()
+
+    @property
     def tvalues(self) -> pd.Series:
         """`params` over `bse`."""
         return self.params / self.bse
 
     @property
     def pvalues(self) -> pd.Series:
-        """Two-sided p-values of `params`, from Student's t wherever the scale or a sandwich is estimated."""
-        pvalues = 2 * stdtr(self._fitted.error_freedom, -self.tvalues.abs())
+        """Two-sided p-values of `params`, from Student's t with `param_df` degrees of freedom."""
+        pvalues = 2 * stdtr(self.param_df, -self.tvalues.abs())
         for label, name in lone_coefficients(self._fitted, pvalues.index).items():
             if label in self._fitted.estimate.separated:  # Wald's test fails on a runaway coefficient.
                 pvalues[name] = self._anova.loc[label, "pvalue"]
@@ -106,7 +113,7 @@ class SSANOVAResults:
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Intervals for `params` at level 1 − `alpha`, in the columns 0 and 1."""
-        reach = pointwise_critical(alpha, self._fitted.error_freedom) * self.bse
+        reach = self.param_df.map(lambda freedom: pointwise_critical(alpha, freedom)) * self.bse
         return pd.DataFrame({0: self.params - reach, 1: self.params + reach})
 
     @cached_property
@@ -200,7 +207,7 @@ class SSANOVAResults:
 
     @single_threaded_blas()
     def variance_components(self, alpha: float = 0.05) -> pd.DataFrame:
-        """The variances of the random terms and of the residual.
+        """The variances of the random terms, of `kernel` terms and of the residual.
 
         Parameters
         ----------
@@ -210,12 +217,27 @@ class SSANOVAResults:
         Returns
         -------
         DataFrame
-            `variance`, `lower`, `upper` and `share`. The share of a `ped` term is the heritability. For
-            families other than the Gaussian, all are on the link scale.
+            `variance` with its `lower` and `upper` limits, and `share` with `share_lower` and `share_upper`.
+            For families other than the Gaussian, all are on the link scale.
         """
         if alpha not in self._variance_tables:
             self._variance_tables[alpha] = variance_table(self._fitted, alpha)
         return self._variance_tables[alpha].copy()
+
+    def random_covariance(self, grouping: str) -> pd.DataFrame:
+        """The covariance of a subject's level and slopes, as lme4's `VarCorr`.
+
+        Parameters
+        ----------
+        grouping : str
+            The subjects' column, or the label of their term, such as "re(subject)".
+
+        Returns
+        -------
+        DataFrame
+            In the variables' own units. "Intercept" is the level where each of them is 0.
+        """
+        return random_covariance(self._fitted, grouping)
 
     @single_threaded_blas()
     def predict(

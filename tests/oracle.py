@@ -15,6 +15,8 @@ from scipy.linalg import null_space
 from scipy.spatial.distance import cdist
 from scipy.special import expit, gamma, kv, xlogy
 
+from ssanova.support.threads import single_threaded_blas
+
 
 class Factor(NamedTuple):
     """Unpenalised functions of a frame, and a kernel between two frames. Either may be absent."""
@@ -187,6 +189,7 @@ class Oracle:
     """A model of the column `y`, from the labels of its terms."""
 
     def __init__(self, terms, data, family="gaussian", measure="data", weights=None, context=None):
+        terms = [term.replace(", correlated=False", "") for term in terms]
         self.data, self.family, self.y = data, family, data["y"].to_numpy(float)
         self.weights = np.ones(len(data)) if weights is None else data[weights].to_numpy(float)
         read, present = Factors(data, measure == "uniform", context or {}), [set(t.split(":")) for t in terms]
@@ -225,7 +228,11 @@ class Oracle:
         ]
         return np.reshape(products, (-1, len(a), len(b)))
 
+    @single_threaded_blas()  # Its threads only get in the way of the other tests' processes.
     def fit(self, lambdas, dispersion=None):
+        random = np.array(["re(" in term or "ped(" in term for term, _ in self.subspaces])
+        if random.any() and self.family not in ("gaussian", "gamma"):
+            return Propagated(self, 1 / np.asarray(lambdas, float), dispersion, random)
         return Solution(self, 1 / np.asarray(lambdas, float), dispersion)
 
 
@@ -261,6 +268,7 @@ class Solution:
         has_scale = model.family in ("gaussian", "gamma")
         self.scale = weights @ pearson / (self.n - self.edf) if has_scale else 1.0
 
+    @single_threaded_blas()
     def posterior(self, new):
         """The means and standard errors of the linear predictor ("total") and of each term."""
         model, found = self.model, {}
@@ -293,3 +301,43 @@ class Solution:
         if model.family in ("gaussian", "gamma"):
             misfit = (n - len(self.d)) * np.log(misfit)
         return misfit + determinants
+
+
+class Propagated(Solution):
+    """Expectation propagation from Laplace's solution, by way of each row's cavity."""
+
+    def __init__(self, model, variances, dispersion, random):
+        super().__init__(model, variances, dispersion)
+        S, sigma, W = model.S, np.tensordot(variances, model.K, 1), self.W
+        working, nodes = self.eta + self.c / W, np.linspace(-8, 8, 401)[:, None]
+        for _ in range(200):
+            inverse = np.linalg.inv(sigma + np.diag(1 / W))
+            free_covariance = np.linalg.inv(S.T @ inverse @ S)
+            projection = inverse - inverse @ S @ free_covariance @ S.T @ inverse
+            self.d, self.c = free_covariance @ S.T @ inverse @ working, projection @ working
+            # Leaving a row out of a Gaussian model has a closed form.
+            spread = 1 / projection.diagonal() - 1 / W
+            centre = working - self.c / projection.diagonal()
+            eta = centre + nodes * np.sqrt(spread)
+            mass = np.exp(
+                -(nodes**2 + model.weights * likelihood(model.family, model.y, eta, dispersion)[0]) / 2
+            )
+            mean = np.average(eta, 0, mass)
+            variance = np.average((eta - mean) ** 2, 0, mass)
+            if np.abs(mean - (working - self.c / W)).max() < 1e-6:
+                break
+            shift = 0.7 * (mean / variance - centre / spread) + 0.3 * W * working
+            W = 0.7 * (1 / variance - 1 / spread) + 0.3 * W
+            working = shift / W
+        else:
+            raise RuntimeError("The oracle did not converge.")
+        self.expected, total = W, spread + 1 / W
+        self.value = working @ self.c - sum(np.linalg.slogdet(m)[1] for m in (inverse, free_covariance))
+        self.value -= (2 * np.log(mass.sum(axis=0)) + np.log(total) + (working - centre) ** 2 / total).sum()
+        if model.family in ("bernoulli", "binomial"):
+            latent = np.pi**2 / 3 + (variances * random) @ model.K.diagonal(0, 1, 2).mean(axis=1)
+            self.value += (len(self.d) + 2) * np.log(latent)
+
+    def criterion(self, method, alpha=1.0):
+        assert method == "reml"
+        return self.value

@@ -50,8 +50,6 @@ PAIRS = [pair for pair in combinations(FEATURES, 2) if not any({*pair} <= {*g} f
 REFUSED = {
     **{(family, "ar1"): f"ar1.*{family}" for family in FAMILIES[1:]},
     **{(family, "qple"): f"qple.*{family}" for family in FAMILIES[2:]},
-    ("ped", "ar1"): "ar1.*ped",
-    ("pedigree matern", "ar1"): "ar1.*ped",
     ("qple", "ar1"): "ar1.*qple",
 }
 IN_MEMORY_ONLY = {

@@ -15,6 +15,7 @@ from benchmarks.calibration import (
     misspecified,
     selection,
     significance,
+    subjects,
     variances,
 )
 from benchmarks.peers import markdown_table
@@ -33,6 +34,8 @@ _PARTS: tuple[Callable[..., pd.DataFrame], ...] = (
     selection.selection,
     curves.false_regions,
     curves.difference_power,
+    subjects.discrete_effects,
+    subjects.few_subjects,
     variances.heritability,
     variances.random_intercepts,
     dependence.dcor,

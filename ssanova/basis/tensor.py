@@ -19,12 +19,15 @@ from ssanova.support.arrays import Array, chunks
 class Part:
     """A subspace: from each factor, its penalised functions where `smooth`, else its unpenalised ones.
 
-    `subspace` numbers its smoothing parameter. Without one (-1), its coefficients have prior `variance`.
+    `subspace` numbers its smoothing parameter. Without one (-1), its coefficients have prior `variance`. It
+    may `skip` its first functions, which other parts hold, and keep only the next, `lone` one.
     """
 
     smooth: tuple[bool, ...]
     subspace: int
     variance: float = np.inf
+    skip: int = 0
+    lone: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,12 +63,15 @@ class Span:
 
     def __init__(self, product: Product, part: Part, marginals: Sequence[Marginal], rank: int) -> None:
         self.part = part
-        self.copies = 1 if product.grouping is None else len(product.grouping.groups)
+        self.copies = 1 if product.grouping is None else product.grouping.observed_count
         self.ranked = [f for f, m in enumerate(marginals) if part.smooth[f] and not m.complete]
         spectra = [
             marginals[f].spectrum if len(self.ranked) == 1 else marginals[f].variances for f in self.ranked
         ]
         self.spectrum, positions = _largest_products(spectra, 12 * rank + 64)
+        kept = slice(part.skip, part.skip + 1 if part.lone else None)
+        if self.ranked:
+            self.spectrum, positions = self.spectrum[kept], positions[:, kept]
         self.rank = min(rank, len(self.spectrum))
         index = dict(zip(self.ranked, positions[:, : self.rank], strict=True))
         whole = {
@@ -81,6 +87,8 @@ class Span:
         for f, chosen in index.items():
             places[f].T[...] = chosen
         self.index: Array = places.reshape(len(marginals), self.rank * self.multiplicity)
+        if part.lone and not self.ranked:
+            self.index, self.multiplicity = self.index[:, kept], 1
         self.used = self.needs = _counts(self.index, part.smooth)
         if len(self.ranked) > 1:  # The later half of such products add too little to need fine knots.
             self.needs = _counts(self.index[:, : 1 + self.index.shape[1] // 2], part.smooth)
@@ -99,7 +107,7 @@ class Tensor:
         self.needs = [0] * len(product.keys)
         for part, rank in zip(product.parts, wanted, strict=True):
             if sum(part.smooth) == 1:
-                self.needs[part.smooth.index(True)] = rank
+                self.needs[part.smooth.index(True)] = part.skip + (1 if part.lone else rank)
         while True:
             self.marginals = self._marginals()
             pairs = zip(product.parts, wanted, strict=True)
@@ -186,7 +194,7 @@ class Tensor:
                 np.multiply, (smooth_variances[f] if on else free[f] for f, on in enumerate(part.smooth))
             )
 
-        tuned = (part for part in self.product.parts if part.subspace >= 0)
+        tuned = (part for part in self.product.parts if part.subspace >= 0 and not part.lone)
         total = np.zeros(len(factors[0][1]))
         total[rows] = sum(
             prior_scales[p.subspace] * (variance(p, whole) - variance(p, carried)) for p in tuned

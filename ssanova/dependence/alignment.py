@@ -12,7 +12,15 @@ from ssanova.dependence.values import as_frame, check_complete, numeric_rows
 from ssanova.pedigree import Kinship
 from ssanova.support.arrays import Array
 from ssanova.support.errors import SSANOVAError, listing, unknown_name
-from ssanova.support.ids import counts_rows, default_ids, locate_ids, normalise_ids
+from ssanova.support.ids import (
+    counts_rows,
+    default_ids,
+    id_name,
+    id_parts,
+    joined_ids,
+    locate_ids,
+    normalise_ids,
+)
 
 Block = Array | Distances | Kinship
 Groups = Array | Kinship
@@ -52,7 +60,7 @@ def align(blocks: Mapping[str, Any], id: Any = None, groups: Any = None) -> Alig
     labels = {what: columns.option(what, value) for what, value in options.items() if what not in squares}
     if by_id:
         ids = labels[_ID] if id is not None else _unstated_ids(by_id, columns)
-        squares |= {what: _by_id(square, ids, what) for what, square in by_id.items()}
+        squares |= {what: _by_id(square, ids, columns, what) for what, square in by_id.items()}
     _check_lengths({what: len(value) for what, value in (frames | squares).items()})
 
     ready = [squares[what] if what in squares else numeric_rows(columns.rest(what), what) for what in blocks]
@@ -178,7 +186,7 @@ def _check_lengths(lengths: dict[str, int]) -> None:
 
 def _unstated_ids(squares: dict[str, _Square], columns: _RowColumns) -> Any:
     """The rows' ids when the user names none. Rows without any labels follow the first matrix."""
-    found = [what for what, square in squares.items() if square.ids.name in columns.names()]
+    found = [what for what, square in squares.items() if id_name(square.ids) in columns.names()]
     what = (found or list(squares))[0]
     labels = squares[what].ids
     if found or columns.index is not None:
@@ -193,7 +201,8 @@ def _unstated_ids(squares: dict[str, _Square], columns: _RowColumns) -> Any:
     return labels
 
 
-def _by_id(square: _Square, ids: Any, what: str) -> _Square:
-    if square.ids.equals(pd.Index(ids)):
+def _by_id(square: _Square, ids: Any, columns: _RowColumns, what: str) -> _Square:
+    ids = joined_ids(id_parts(ids, square.ids, columns.named, what))
+    if square.ids.equals(ids if isinstance(ids, pd.Index) else pd.Index(ids)):
         return square
     return square.subset(locate_ids(ids, square.ids, what))

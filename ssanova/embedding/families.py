@@ -17,6 +17,7 @@ from ssanova.embedding.blocks import diagonals, fit_blocks, loss
 from ssanova.embedding.certificate import relative_gap
 from ssanova.embedding.reading import positive_number
 from ssanova.pedigree import Kinship
+from ssanova.pedigree.coefficients import relationship_dissimilarities
 from ssanova.support.arrays import Array, chunks, members_by_size
 from ssanova.support.errors import SSANOVAError
 from ssanova.support.progress import progress_bar
@@ -47,12 +48,6 @@ def pedigree_kernel(kinship: Kinship, unrelated: float = UNRELATED) -> sparse.cs
         `unrelated / 2` on the diagonal.
     """
     return FamilyFit(kinship, positive_number("unrelated", unrelated), SHRINKAGE).kernel()
-
-
-def relationship_dissimilarities(phi: Array, unrelated: float) -> Array:
-    """−2·log2(2φ), within [0, `unrelated`]."""
-    with np.errstate(divide="ignore"):
-        return np.clip(-2 * np.log2(2 * phi.clip(0)), 0, unrelated)
 
 
 class FamilyFit:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,8 +10,8 @@ import pandas as pd
 
 from ssanova.support.arrays import Array
 from ssanova.support.errors import SSANOVAError
-from ssanova.support.figures import GREY, PALETTE, colour, colour_ramp, literal, panels
-from ssanova.support.ids import locate_ids
+from ssanova.support.figures import GREY, PALETTE, colour, colour_ramp, literal, panels, wrapped
+from ssanova.support.ids import short_texts, values_by_id
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -39,16 +39,15 @@ def plot_points(points: pd.DataFrame, by: Any, ax: Axes | None) -> Figure:
     solid = points.shape[1] == 3
     if ax is not None and solid != (ax.name == "3d"):
         raise SSANOVAError("Three dimensions need an ax with projection='3d', and two need an ordinary one.")
-    groups = None if by is None else _aligned(by, points.index)
+    groups = None if by is None else values_by_id(by, points.index, "by=")
     figure, axes = panels(ax=ax, size=(6.0, 4.6), subplot_kw={"projection": "3d" if solid else None})
     panel: Any = axes[0]
     columns = (
         points.to_numpy().T if points.shape[1] > 1 else np.stack([points.iloc[:, 0], np.zeros(len(points))])
     )
     _scatter(panel, columns, groups)
-    if len(points) <= _MAX_NAMED_POINTS and not solid:
-        for name, position in zip(points.index, columns.T, strict=True):
-            panel.annotate(literal(name), position, xytext=(4, 4), textcoords="offset points", fontsize=8)
+    if len(points) <= _MAX_NAMED_POINTS:
+        _name_points(panel, points.index, columns.T)
     panel.set(**dict(zip(("xlabel", "ylabel", "zlabel"), points.columns, strict=False)))
     if points.shape[1] == 1:
         panel.set_yticks([])
@@ -60,16 +59,17 @@ def plot_points(points: pd.DataFrame, by: Any, ax: Axes | None) -> Figure:
     return figure
 
 
-def _aligned(by: Any, ids: pd.Index) -> pd.Series:
-    if isinstance(by, Mapping):
-        by = pd.Series(by)
-    if isinstance(by, pd.Series):
-        return by.iloc[locate_ids(ids, by.index, "the index of by=")]
-    if np.shape(by) != (len(ids),):
-        raise SSANOVAError(
-            f"by= needs a value for each of the {len(ids):,} objects, or a Series on their ids."
-        )
-    return pd.Series(by)
+def _name_points(panel: Any, ids: pd.Index, points: Array) -> None:
+    """Points that coincide in this view share one label, so that no name hides another."""
+    near = np.linalg.norm(points[:, None] - points, axis=2) <= 0.02 * np.ptp(points, axis=0).max()
+    leaders, names = near.argmax(axis=1), np.array(short_texts(ids))
+    for leader in np.unique(leaders):
+        text = wrapped(", ".join(names[leaders == leader]), 24, len(ids))
+        if points.shape[1] == 3:
+            panel.text(*points[leader], f"  {text}", fontsize=8)
+        else:
+            panel.annotate(text, points[leader], xytext=(4, 4), textcoords="offset points", fontsize=8)
+    panel.margins(0.15)
 
 
 def _scatter(panel: Any, columns: Array, groups: pd.Series | None) -> None:

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ssanova.embedding.families import SHRINKAGE, FamilyFit, relationship_dissimilarities
+from ssanova.embedding.families import SHRINKAGE, FamilyFit
 from ssanova.embedding.pairs import Pairs
 from ssanova.embedding.solver import Report, solve
 from ssanova.embedding.tuning import choose_dimension, tune
 from ssanova.pedigree import Kinship
+from ssanova.pedigree.coefficients import relationship_dissimilarities
 from ssanova.support.arrays import Array
 from ssanova.support.progress import progress_bar
 from ssanova.support.threads import single_threaded_blas
@@ -22,7 +23,10 @@ _MAX_JOINT_PEOPLE = 500
 
 @dataclass(frozen=True)
 class Fit:
-    """R = ZZ′ for the `factor` Z on its principal axes, of which the first `dimension` are worth keeping."""
+    """R = ZZ′ for the `factor` Z on its principal axes, of which the first `dimension` are worth keeping.
+
+    A pedigree whose factor was centred keeps the factor of its block-diagonal kernel as `by_family`.
+    """
 
     factor: Array | sparse.csc_array
     dimension: int
@@ -30,6 +34,7 @@ class Fit:
     objective: float
     gap: float
     tuning: pd.Series | None = None
+    by_family: sparse.csc_array | None = None
 
     @property
     def eigenvalues(self) -> Array:
@@ -74,12 +79,15 @@ class PedigreeProblem:
         families = FamilyFit(self.kinship, self.unrelated, lam / size)
         objective, gap = families.certify(tol)
         factor = families.factor()
-        if gap > tol and size <= _MAX_JOINT_PEOPLE:
-            pairs = self._all_pairs()
-            with _progress("Embedding") as report:
-                solution = solve(pairs, lam, tol, report, (factor.toarray(), np.full(len(pairs), lam / size)))
-            factor, objective, gap = solution.factor, solution.objective, solution.gap
-        return Fit(factor, factor.shape[1], lam, objective, gap)
+        if size > _MAX_JOINT_PEOPLE:
+            return Fit(factor, factor.shape[1], lam, objective, gap)
+        if gap <= tol:
+            centred = _centred_axes(factor.toarray())
+            return Fit(sparse.csc_array(centred), centred.shape[1], lam, objective, gap, by_family=factor)
+        pairs = self._all_pairs()
+        with _progress("Embedding") as report:
+            solution = solve(pairs, lam, tol, report, (factor.toarray(), np.full(len(pairs), lam / size)))
+        return Fit(solution.factor, solution.factor.shape[1], lam, solution.objective, solution.gap)
 
     def _total_dissimilarity(self) -> float:
         size, related = len(self.kinship), sparse.triu(self.kinship.matrix, 1).data
@@ -90,6 +98,13 @@ class PedigreeProblem:
         first, second = np.triu_indices(len(self.kinship), 1)
         phi = self.kinship.matrix.toarray()[first, second]
         return Pairs(len(self.kinship), first, second, relationship_dissimilarities(phi, self.unrelated))
+
+
+def _centred_axes(points: Array) -> Array:
+    """The points on the principal axes through their centre, without the axes on which they do not vary."""
+    vectors, spreads, _ = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)
+    axes = (vectors * spreads)[:, spreads > 1e-5 * np.linalg.norm(points, axis=1).max()]
+    return axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
 
 
 @contextmanager

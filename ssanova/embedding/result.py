@@ -69,7 +69,9 @@ class Embedding:
     @cached_property
     def kernel(self) -> pd.DataFrame:
         """The fitted R, before any dimension is dropped. Sparse and not centred if fitted by family."""
-        return _frame(self._factor @ self._factor.T, self.ids, self.ids)
+        as_fitted = self._fit.by_family is not None and len(self) == self._fit.factor.shape[0]
+        factor: Any = self._fit.by_family if as_fitted else self._factor
+        return _frame(factor @ factor.T, self.ids, self.ids)
 
     @property
     def eigenvalues(self) -> pd.Series:

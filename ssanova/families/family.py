@@ -10,6 +10,8 @@ from ssanova.support.arrays import Array
 
 # Where the observed curvature can be negative, Newton's method takes at least this share of the expected.
 _LEAST_CURVATURE = 0.1
+_NODES = np.linspace(-7, 7, 57)
+_WEIGHTS = np.exp(-(_NODES**2) / 2) / np.exp(-(_NODES**2) / 2).sum()
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,11 @@ class Family:
         mean, means = self.link.mean(eta), self.distribution.means
         return mean if self.has_own_link else np.clip(mean, *means)
 
+    def averaged_mean(self, eta: Array, variance: Array) -> Array:
+        """The mean when the linear predictor is normal about `eta`."""
+        spread = np.sqrt(variance) * (not self.link.has_pole)
+        return _WEIGHTS @ self.mean(eta + _NODES[:, None] * spread)
+
     def theta(self, eta: Array) -> Array:
         return eta if self.has_own_link else self.distribution.link.converted(self.link, eta)
 
@@ -72,6 +79,9 @@ class Family:
         bend = self.link.bend(eta) - self.distribution.link.bend(theta) * slope
         curvature = (curvature * slope - gradient * bend) * slope
         return deviance, gradient * slope, np.maximum(curvature, _LEAST_CURVATURE * self.information(eta))
+
+    def deviance(self, y: Array, eta: Array) -> Array:
+        return self.distribution.derivatives(y, self.theta(eta))[0]
 
     def variance(self, eta: Array) -> Array:
         return self.distribution.variance(self.theta(eta))

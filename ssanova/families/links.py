@@ -32,6 +32,7 @@ class Link(ABC):
     quantity: ClassVar[str]  # What η measures, with {} for the response.
     # If μ is the chance that η plus some noise is positive, the variance of that noise.
     latent_variance: ClassVar[float | None] = None
+    has_pole: ClassVar[bool] = False  # If so, μ has no average over a normal η.
 
     @abstractmethod
     def linear(self, mean: Array) -> Array:
@@ -171,6 +172,7 @@ class Inverse(Link):
     name = "inverse"
     suits = (REAL, POSITIVE)
     quantity = "inverse mean {}"
+    has_pole = True
 
     def linear(self, mean: Array) -> Array:
         return 1 / mean

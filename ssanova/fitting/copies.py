@@ -31,8 +31,14 @@ def find_copies(sample: Sample, sampled: bool) -> Copies:
 
 def _sums(rows: Observations, sampled: bool) -> tuple[float, ...]:
     """The numbers of rows and of distinct ones, and the sums of the copies and of their squares."""
+    # Values under a text key are labels that the solver added, not covariates.
     counts, columns = np.ones(len(rows.counts)) if sampled else rows.counts, [rows.offset]
-    columns += [column for values in rows.values.values() for column in values.reshape(len(values), -1).T]
+    columns += [
+        column
+        for key, values in rows.values.items()
+        if not isinstance(key, str)
+        for column in values.reshape(len(values), -1).T
+    ]
     hashes, total = np.zeros(len(counts), np.uint64), counts.sum()
     for column in columns:
         hashes = hashes * np.uint64(31) + pd.util.hash_array(column + 0)

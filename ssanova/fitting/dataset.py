@@ -1,7 +1,7 @@
 """The rows that a model is fitted to, as a frame for reports and as a task for the solver."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,11 +17,14 @@ from ssanova.missing.variables import modelled_columns
 from ssanova.passes.loading import count_fit, repays_loading
 from ssanova.solver.likelihood import Likelihood
 from ssanova.solver.problem import Task
+from ssanova.solver.propagation import ROW
 from ssanova.solver.sample import InMemory, Observations, Sample
 from ssanova.solver.series import Autoregressive, SeriesObservations
 from ssanova.support.arrays import Array
-from ssanova.support.errors import SSANOVAError, check_choice, listing
+from ssanova.support.errors import SSANOVAError, check_choice
 from ssanova.support.frames import needs_memory
+
+_MOST_GATHERED = 5_000_000  # Rows of a Dask table that expectation propagation may bring into memory.
 
 
 @dataclass(frozen=True)
@@ -35,10 +38,13 @@ class DataOptions:
     missing: str = "drop"
     measure: str = "data"
     ar1: Any = None
+    qple_given: Any = None
 
     def __post_init__(self) -> None:
         check_choice("missing", self.missing, ("drop", "raise", "qple"))
         check_choice("measure", self.measure, ("data", "uniform"))
+        if self.qple_given is not None and self.missing != "qple":
+            raise SSANOVAError('qple_given= belongs to missing="qple".')
         if not isinstance(self.context, Mapping):
             raise SSANOVAError(f"context= takes a dict of variables, not {type(self.context).__name__}.")
 
@@ -62,10 +68,18 @@ class DataOptions:
             raise SSANOVAError(f"ar1= cannot be combined with {option}=.")
         if self.missing == "qple":
             raise SSANOVAError('ar1= cannot be combined with missing="qple".')
-        for factor in reader.formula.factors:
-            if factor.call == "ped":
-                raise SSANOVAError(f"ar1= cannot be combined with {factor.label}.")
         return reader
+
+    @property
+    def given_columns(self) -> list[str] | None:
+        given = self.qple_given
+        return (
+            None
+            if given is None
+            else [*map(str, given)]
+            if pd.api.types.is_list_like(given)
+            else [str(given)]
+        )
 
     def optional_columns(self, reader: Reader) -> list[str]:
         """The columns that a usable row may lack."""
@@ -73,7 +87,13 @@ class DataOptions:
 
     def read(self, reader: Reader, data: pd.DataFrame) -> tuple[pd.DataFrame, Array, RowCounts]:
         """The model's own frame with every row, which of them are usable, and why the rest are not."""
-        frame = model_frame(reader, data, self.weights, series_columns(self.ar1), self.context)
+        given = self.given_columns or []
+        frame = model_frame(reader, data, self.weights, series_columns(self.ar1) + given, self.context)
+        for name in given:
+            if name in reader.columns([reader.formula.response]) or is_missing(frame[name]).any():
+                raise SSANOVAError(
+                    f"qple_given= takes covariates with no missing value, which {name!r} is not."
+                )
         optional = self.optional_columns(reader)
         return frame, *usable_rows(frame, [name for name in frame if name not in optional], self.missing)
 
@@ -94,6 +114,7 @@ class Dataset:
     source: tuple[pd.DataFrame, Array]  # The user's table, where later calls find ids, and its rows used.
     series: tuple[str, ...] = ()
     time_step: float = 1.0
+    qple_given: list[str] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle leaves out the user's other columns, which may be large or private."""
@@ -113,7 +134,7 @@ class Dataset:
             gaps = np.concatenate(sample.each(lambda rows: rows.gaps[np.isfinite(rows.gaps)]))
             likelihood = Autoregressive(family, bool((gaps % 1 == 0).all()), gaps.sum())
         if self.missing == "qple" and modelled_columns(self.reader):
-            covariates = Covariates(self.reader, self.frame)
+            covariates = Covariates(self.reader, self.frame, self.qple_given)
             if covariates.first_gapped < len(covariates.names):
                 nodes, likelihood = covariates.mixture(scale)
                 sample, row_count = InMemory([nodes]), len(nodes.offset)
@@ -123,9 +144,25 @@ class Dataset:
         average = float(total / weight)
         self.reader.response.check_average(average)
         shift = float(family.link.linear(np.array(average))) - offset / row_count
+        numbered = family.distribution.discrete and any(term.random for term in self.reader.formula.terms)
+        numbered = numbered and (sample.resident or row_count <= _MOST_GATHERED)
+        sample = _numbered(sample) if numbered else sample
         compiled = likelihood.independent and repays_loading(row_count)
         count_fit(row_count * likelihood.independent)
-        return Task(sample, row_count, average, shift * has_constant, compiled), likelihood, covariates
+        return (
+            Task(sample, row_count, average, shift * has_constant, compiled, numbered),
+            likelihood,
+            covariates,
+        )
+
+
+def _numbered(sample: Sample) -> Sample:
+    """The rows in memory, each with its number. The nodes of a subject share one."""
+    parts, start = [], 0
+    for rows in sample.each(lambda rows: rows):
+        numbers = np.arange(start, start := start + len(rows.response))
+        parts.append(replace(rows, values={**rows.values, ROW: rows.for_values(numbers)}))
+    return InMemory(parts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,7 +197,7 @@ def load_frame(
     else:
         rows = _observed_values(reader, frame)
     if series:
-        rows, time_step = _in_time_order(reader, frame, rows, series)
+        rows, time_step = _in_time_order(frame, rows, series)
     return Dataset(
         reader,
         frame,
@@ -171,6 +208,7 @@ def load_frame(
         (data.copy(deep=False), usable),
         tuple(series),
         time_step,
+        options.given_columns,
     )
 
 
@@ -184,17 +222,11 @@ def _observed_values(reader: Reader, frame: pd.DataFrame) -> Observations:
 
 
 def _in_time_order(
-    reader: Reader, frame: pd.DataFrame, rows: Observations, series: list[str]
+    frame: pd.DataFrame, rows: Observations, series: list[str]
 ) -> tuple[SeriesObservations, float]:
     """The sorted rows, and the unit of their gaps: the least if all are its multiples, else the median."""
     order, gaps = time_order(frame, series)
     rows, follows = rows.take(order), np.isfinite(gaps)
-    for factor in (factor for factor in reader.formula.factors if factor.random):
-        if (np.diff(rows.values[factor]) != 0)[follows[1:]].any():
-            raise SSANOVAError(
-                f"ar1={listing(series)} has series that cross the groups of {factor.label}. Each series "
-                "must lie within one group."
-            )
     multiples = gaps[follows] / gaps.min()
     regular = np.abs(multiples - multiples.round()).max() < 1e-6 and np.median(multiples) <= 4
     step = float(gaps.min() if regular else np.median(gaps[follows]))

@@ -24,7 +24,8 @@ from ssanova.solver.criteria import Noise
 from ssanova.solver.layout import MAX_DENSE
 from ssanova.solver.likelihood import Likelihood
 from ssanova.solver.problem import Predictor, Problem, Task
-from ssanova.solver.search import ACCEPTABLE, LONGEST_STEP, NEAR
+from ssanova.solver.propagation import LARGEST_VARIANCE
+from ssanova.solver.search import FINE, LONGEST_STEP, NEAR
 from ssanova.solver.tuning import (
     MOST_ROUNDS,
     Divergence,
@@ -32,6 +33,7 @@ from ssanova.solver.tuning import (
     State,
     begun,
     marginal_likelihood,
+    refitted,
     ruled,
     settled,
     tuned,
@@ -195,7 +197,7 @@ class _Search:
         problem = Problem.of(design, self.task, self.on_pass)
         equations = problem.equations(likelihood, None)
         refuse_collinear(self.formula, design, equations)
-        fit = self._approached(_Fit(design, problem, begun(problem, equations, rules, np.nan * design.ranks)))
+        fit = self._approached(_Fit(design, problem, begun(problem, equations, rules, np.nan * rules.lowest)))
         # A wrong dispersion or correlation would make the ranks grow to fit the noise.
         return fit._replace(state=with_best_hyperparameters(problem, fit.state, 1.0)[0])
 
@@ -203,7 +205,10 @@ class _Search:
         space, table = self.space, self.options.smoothing
         parts = tuned_parts(space)
         design = Design(space, first_ranks(space, self.dataset.weighting.count))
-        ranks, rules = self.degrees.least_ranks(design), Rules.plain(self.noise.for_tuning, len(parts))
+        ranks, rules = (
+            self.degrees.least_ranks(design),
+            Rules.plain(self.noise.for_tuning, len(design.prior.random)),
+        )
         if table is not None:
             # The table has a row for each linear part that its own fit penalised.
             rows, own = Counter(table["term"]), Counter(product.term for product, _ in parts)
@@ -216,9 +221,13 @@ class _Search:
             ranks = np.maximum(
                 ranks, columns // np.array([span.multiplicity for span in design.subspaces], int)
             )
-            rules = replace(rules, lowest=rho, highest=rho)
+            rules = replace(rules, lowest=design.padded(rho, -np.inf), highest=design.padded(rho, np.inf))
         selected = np.array([self.options.select and product.grouping is None for product, _ in parts], bool)
-        rules = replace(rules, selected=selected, deepest=LONGEST_STEP if self.remedies.separate else np.inf)
+        rules = replace(
+            rules,
+            selected=design.padded(selected, False),
+            deepest=LONGEST_STEP if self.remedies.separate else np.inf,
+        )
         return design if (ranks == design.ranks).all() else Design(space, ranks), rules
 
     def _moved(self, fit: _Fit, design: Design, start: Array, rules: Rules | None = None) -> _Fit:
@@ -251,18 +260,36 @@ class _Search:
         """The minimum of the criterion that the options ask for, at these ranks."""
         problem, state, noise = fit.problem, fit.state, self.noise.for_tuning
         noise = noise if overdispersed else noise.held(noise.least)
-        state = ruled(problem, state, approximation=Approximation(), noise=noise)
-        fit = fit._replace(state=tuned(problem, state))
+        marginal = marginal_likelihood(problem, state)
+        if state.likelihood.exact is state.likelihood:
+            fit = fit._replace(
+                state=tuned(problem, ruled(problem, state, approximation=Approximation(), noise=noise))
+            )
+        elif not overdispersed:
+            fit = fit._replace(state=ruled(problem, state, approximation=marginal, noise=noise))
         is_free = (fit.state.limits.lower < fit.state.limits.upper).any()
         needs_reml = self.options.method == "reml" or state.likelihood.hyperparameters
-        if is_free and needs_reml and (marginal := marginal_likelihood(problem, state)) != Approximation():
-            fit = fit._replace(
-                state=tuned(problem, ruled(problem, self._held(fit).state, approximation=marginal))
+        if problem.task.numbered or (is_free and needs_reml and marginal != Approximation()):
+            held = (
+                fit.state.rules.noise.held(fit.state.scale)
+                if self.noise.uses_pearson
+                else fit.state.rules.noise
             )
+            state = ruled(problem, fit.state, approximation=marginal, noise=held, lowest=self._lowest(fit))
+            fit = fit._replace(state=tuned(problem, state))
         fit = self._with_hyperparameters(fit)
         if is_free and self.options.method != "reml":
             fit = self._cross_validated(self._held(fit))
         return fit._replace(state=self.degrees.imposed(problem, fit.design, fit.state)).noted("tuned")
+
+    def _lowest(self, fit: _Fit) -> Array:
+        """The bounds on ρ, with one for each variance on a latent scale."""
+        rules, design = fit.state.rules, fit.design
+        if not self.task.numbered or fit.state.likelihood.family.link.latent_variance is None:
+            return rules.lowest
+        least = np.log([span.variances[0] / LARGEST_VARIANCE for span in design.subspaces])
+        least = design.padded(np.where(design.dense_prior.random, least, -np.inf), -np.inf)
+        return np.minimum(np.maximum(rules.lowest, least), rules.highest)
 
     def _held(self, fit: _Fit) -> _Fit:
         """With a quasi-likelihood's scale held, as only then can fits to other working data be compared."""
@@ -276,7 +303,7 @@ class _Search:
     def _with_hyperparameters(self, fit: _Fit) -> _Fit:
         """They are chosen by REML, since a criterion for prediction cannot compare distributions."""
         for _ in range(MOST_ROUNDS if fit.state.likelihood.hyperparameters else 0):
-            found, gain = with_best_hyperparameters(fit.problem, fit.state, ACCEPTABLE / 10)
+            found, gain = with_best_hyperparameters(fit.problem, fit.state, FINE)
             fit = fit._replace(state=tuned(fit.problem, found)).noted(
                 f"chose the {', '.join(found.likelihood.values)}"
             )
@@ -287,10 +314,25 @@ class _Search:
     def _cross_validated(self, fit: _Fit) -> _Fit:
         """From the REML fit, by way of the minimum on the working data, which takes no pass."""
         problem, alpha = fit.problem, self.options.alpha
+        if problem.task.numbered:
+            return self._cross_validated_on_sites(fit)
         state = ruled(problem, fit.state, approximation=CrossValidation(alpha))
         if self.options.method == "gacv":
             state = ruled(problem, state, approximation=GACV(alpha, fit.state.scale))
         return fit._replace(state=tuned(problem, state))
+
+    def _cross_validated_on_sites(self, fit: _Fit) -> _Fit:
+        """The sites choose the smoothness, and then propagation chooses the variances again."""
+        problem, state, rules = fit.problem, fit.state, fit.state.rules
+        random, rho = state.system.prior.random, state.system.rho
+        held = {
+            "lowest": np.where(random, rho, rules.lowest),
+            "highest": np.where(random, rho, rules.highest),
+        }
+        chosen = tuned(
+            problem, ruled(problem, state, approximation=CrossValidation(self.options.alpha), **held)
+        )
+        return fit._replace(state=refitted(problem, state, chosen.system.rho, random))
 
     def _reshaped(self, shapes: Shapes, near: _Fit) -> tuple[float, _Fit]:
         design, system = Design(self._space(shapes), near.design.ranks), near.state.system
@@ -333,9 +375,8 @@ class _Search:
                 return fit, spread
             wider = Design(design.space, ranks)
             last = np.array([span.variances[-1] for span in wider.subspaces])
-            start = np.where(
-                ranks > design.ranks, np.log(state.system.equations.information * last), state.system.rho
-            )
+            start, grown = state.system.rho.copy(), np.flatnonzero(ranks > design.ranks)
+            start[grown] = np.log(state.system.equations.information * last[grown])
             rules = replace(state.rules, approximation=Approximation(), noise=noise.for_tuning)
             rival = self._completed(
                 self._moved(fit, wider, start, rules).noted("reached for a signal in the residuals")

@@ -20,7 +20,7 @@ class Aliased(Exception):
 
 
 def refuse_collinear(formula: Formula, design: Design, equations: Equations) -> None:
-    free = np.flatnonzero(design.prior.subspace[: design.dense_count] < 0)
+    free = np.flatnonzero(design.prior.subspace < 0)
     products, negligible = equations.dense[np.ix_(free, free)], _NEGLIGIBLE * equations.information
     if dpstrf(products, tol=negligible)[2] == len(free):
         return

@@ -27,7 +27,8 @@ class _Side(NamedTuple):
 
     key: Hashable
     sizes: tuple[int, ...]
-    unpenalised: int | None  # If it is truncated, the highest frequency that its penalty leaves alone.
+    skipped: int  # The highest frequency that other subspaces hold, or -1.
+    truncated: bool
 
 
 class ResidualGrids:
@@ -44,9 +45,9 @@ class ResidualGrids:
             self._cells |= zip(product.keys, cells, strict=True)
             along = min(_MOST_CELLS, 2 * count) ** (1 / sum(len(cells[f].sizes) for f in span.ranked))
             sides = [
-                _Side(key, own.at_most(int(along)), int(domain.has_free))
+                _Side(key, own.at_most(int(along)), int(domain.has_free), True)
                 if f in span.ranked
-                else _Side(key, own.coarsest, None)
+                else _Side(key, own.coarsest, product.centred - 1, False)
                 for f, (key, own, domain) in enumerate(zip(product.keys, cells, product.domains, strict=True))
             ]
             if prod(_shape(sides)) <= _MOST_IN_ALL:
@@ -58,7 +59,7 @@ class ResidualGrids:
         found, squares = [], noise**2
         for sides in self._grids.values():
             place: Any = 0
-            for key, sizes, _ in sides:
+            for key, sizes, *_ in sides:
                 for cell, finer, size in zip(finest[key], self._cells[key].sizes, sizes, strict=True):
                     place = place * size + (
                         cell if size == finer else (np.arange(finer) * size // finer).take(cell)
@@ -91,14 +92,14 @@ def _shape(sides: list[_Side]) -> list[int]:
 
 
 @lru_cache(maxsize=64)
-def _by_prior_variance(sides: tuple[tuple[tuple[int, ...], int | None], ...]) -> Array:
+def _by_prior_variance(sides: tuple[tuple[tuple[int, ...], int, bool], ...]) -> Array:
     """The places of a grid's cosines: a row for each rank, and a column for each crossed function."""
     roughness, kept = [], []
-    for sizes, unpenalised in sides:
+    for sizes, skipped, truncated in sides:
         frequency = np.linalg.norm(np.indices(sizes).reshape(len(sizes), -1), axis=0)
-        roughness.append(np.ones(len(frequency)) if unpenalised is None else frequency - 1 / 2)
-        kept.append(frequency > (unpenalised or 0))
+        roughness.append(frequency - 1 / 2 if truncated else np.ones(len(frequency)))
+        kept.append(frequency > skipped)
     places = np.flatnonzero(reduce(np.multiply.outer, kept))
-    multiplicity = prod(own.sum() for own, side in zip(kept, sides, strict=True) if side[1] is None)
+    multiplicity = prod(own.sum() for own, side in zip(kept, sides, strict=True) if not side[2])
     order = np.argsort(reduce(np.multiply.outer, roughness).ravel()[places], kind="stable")
     return places[order].reshape(-1, max(multiplicity, 1))

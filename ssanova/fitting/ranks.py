@@ -42,7 +42,11 @@ def first_ranks(space: Space, count: float) -> Array:
                 rank *= (1 / 2 if len(smooth) < 2 else 1) / max(1, crossed / 4) ** (1 / 2)
             rank *= 3 if any(isinstance(domain, KernelDomain) for domain in smooth) else 1
             ranks[part.subspace] = (
-                8 if product.grouping else round_up(int(rank), _RANK_STEPS) if rank > 8 else int(rank)
+                8 - part.skip // 2
+                if product.grouping
+                else round_up(int(rank), _RANK_STEPS)
+                if rank > 8
+                else int(rank)
             )
     return np.array([ranks[j] for j in range(max(ranks) + 1)], int)
 
@@ -71,7 +75,9 @@ def wanted_ranks(design: Design, state: State) -> Array:
 def is_noise_free(state: State) -> bool:
     """Whether so little is left, beside the smooth parts, that more columns would chase rounding."""
     system = state.system
-    signal = system.equations.norm(system.coefficients * system.prior.penalised)
+    smooth = system.coefficients.copy()
+    smooth[: system.dense_count] *= system.prior.penalised
+    signal = system.equations.norm(smooth)
     return state.scale * state.rules.noise.count < _NOISE_FREE * signal
 
 

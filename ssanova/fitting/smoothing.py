@@ -36,10 +36,17 @@ def subspace_table(space: Space, formula: Formula) -> pd.DataFrame:
         words = [
             "smooth" if smooth else "linear" for smooth, both in zip(part.smooth, split, strict=True) if both
         ]
+        words += [str(part.skip + 1)] * (
+            part.lone and sum(o.smooth == part.smooth for o in product.parts) > 1
+        )
         alone = sum(other.subspace >= 0 for other in product.parts) == 1
-        labels.append(term if alone else f"{term} [{' x '.join(words)}]")
+        labels.append(term if alone else f"{term} [{_joined(words) or 'rest'}]")
         terms.append(term)
     return pd.DataFrame({"term": terms}, index=pd.Index(labels, name="subspace"))
+
+
+def _joined(words: list[str]) -> str:
+    return "".join((" " if word.isdigit() else " x ") + word for word in words).removeprefix(" x").strip()
 
 
 def shape_columns(space: Space, formula: Formula, shapes: Mapping[Factor, Shape]) -> dict[str, list[float]]:

@@ -174,7 +174,7 @@ class LevelCoder(Coder):
 
 
 class SubjectCoder(LevelCoder):
-    """The subjects of a random term. A new one is -1."""
+    """The subjects of a random term. New ones get negative numbers."""
 
     def __init__(self, expression: Expression, value: Any) -> None:
         self.expression, self.columns = expression, expression.columns
@@ -183,7 +183,8 @@ class SubjectCoder(LevelCoder):
         self.ordered, self.contrasts = False, None
 
     def positions(self, distinct: pd.Index) -> Array:
-        return self.levels.get_indexer(normalise_ids(distinct))
+        known = self.levels.get_indexer(normalise_ids(distinct))
+        return np.where(known < 0, -1 - np.arange(len(known)), known)
 
 
 def learn_coder(

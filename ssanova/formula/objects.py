@@ -13,7 +13,15 @@ from ssanova.formula.terms import Factor
 from ssanova.pedigree import Kinship
 from ssanova.support.arrays import Array
 from ssanova.support.errors import SSANOVAError
-from ssanova.support.ids import default_ids, locate_ids, normalise_ids
+from ssanova.support.ids import (
+    default_ids,
+    id_name,
+    id_parts,
+    joined_ids,
+    locate_ids,
+    normalise_ids,
+    qualifiers,
+)
 from ssanova.support.matrices import check_positive_semidefinite, check_symmetric, labelled_square
 
 MAX_KERNEL_OBJECTS = 6_000
@@ -22,7 +30,8 @@ MAX_KERNEL_OBJECTS = 6_000
 class RowIds:
     """Finds the id of each row of a table, for an object with these `labels`.
 
-    The model's frame keeps the ids as `column`. An object without labels matches the fitted rows by position.
+    The model's frame keeps the ids as `columns`: any family within which they are unique, and then `column`.
+    An object without labels matches the fitted rows by position.
     """
 
     def __init__(
@@ -31,7 +40,7 @@ class RowIds:
         self.labels, self.what, self.stated = labels, what, id is not None
         self.positional_index = None if labelled or self.stated else data.index
         if self.positional_index is None:
-            own = str(labels.name) if str(labels.name) in column_names(data) else None
+            own = name if (name := str(id_name(labels))) in column_names(data) else None
             self.column = str(id or own or data.index.name or f"id in {what}")
         elif len(data) == len(labels):
             self.column = f"row of {what}"
@@ -40,9 +49,17 @@ class RowIds:
                 f"{what} has no labels, so its {len(labels):,} rows must match the data's {len(data):,} by "
                 "position. Give it as a DataFrame labelled by id."
             )
+        self.columns = [*map(str, qualifiers(labels)), self.column]
 
     def of(self, data: pd.DataFrame) -> Any:
         """The ids of a table's rows."""
+        return joined_ids(self.parts(data))
+
+    def parts(self, data: pd.DataFrame) -> list[Any]:
+        """A table's values for each of `columns`."""
+        return id_parts(self._own(data), self.labels, partial(find_column, data), self.what)
+
+    def _own(self, data: pd.DataFrame) -> Any:
         if self.stated or self.column in column_names(data):
             return required_column(data, self.column)
         if self.positional_index is None:
@@ -59,14 +76,14 @@ class ObjectCoder(Coder):
     """Each row's position in `source`: a Kinship or a kernel matrix."""
 
     def __init__(self, source: Any, ids: RowIds) -> None:
-        self.source, self.ids, self.columns = source, ids, [ids.column]
+        self.source, self.ids, self.columns = source, ids, ids.columns
 
     def gather(self, data: pd.DataFrame) -> dict[str, Any]:
         """The columns that it needs, from wherever the table keeps them."""
-        return {self.ids.column: self.ids.of(data)}
+        return dict(zip(self.columns, self.ids.parts(data), strict=True))
 
     def encode(self, frame: pd.DataFrame) -> Array:
-        return locate_ids(frame[self.ids.column], self.ids.labels, self.ids.what)
+        return locate_ids(self.ids.of(frame), self.ids.labels, self.ids.what)
 
 
 class EmbeddingCoder(ObjectCoder):
@@ -77,10 +94,10 @@ class EmbeddingCoder(ObjectCoder):
         if not axes.isin(data.columns).all():
             return super().gather(data)
         try:
-            ids = self.ids.of(data)
+            ids = super().gather(data)
         except SSANOVAError:
-            ids = np.full(len(data), "new")
-        return {self.ids.column: ids} | {self._placed(axis): data[axis].array for axis in axes}
+            ids = dict.fromkeys(self.columns, np.full(len(data), "new"))
+        return ids | {self._placed(axis): data[axis].array for axis in axes}
 
     def _placed(self, axis: str) -> str:
         return f"{axis} in {self.ids.what}"
@@ -90,10 +107,15 @@ class EmbeddingCoder(ObjectCoder):
         if placed[0] not in frame:
             return self.source.to_numpy()[super().encode(frame)]
         coordinates = frame[placed].to_numpy(float, na_value=np.nan, copy=True)
-        known = normalise_ids(frame[self.ids.column]).isin(normalise_ids(self.ids.labels))
+        known = normalise_ids(self.ids.of(frame)).isin(normalise_ids(self.ids.labels))
         known |= np.isnan(coordinates).any(axis=1)
         coordinates[known] = self.source.to_numpy()[super().encode(frame[known])]
         return coordinates
+
+
+def check_kernel_size(size: int, what: str) -> None:
+    if size > MAX_KERNEL_OBJECTS:
+        raise SSANOVAError(f"{what} has {size:,} objects; the limit is {MAX_KERNEL_OBJECTS:,}.")
 
 
 def object_coder(factor: Factor, source: Any, id: str | None, data: pd.DataFrame) -> ObjectCoder:
@@ -111,8 +133,7 @@ def object_coder(factor: Factor, source: Any, id: str | None, data: pd.DataFrame
     if isinstance(source, Kinship | Embedding):
         right = "ped" if isinstance(source, Kinship) else "s"
         raise SSANOVAError(f"{what} takes a matrix. For this {type(source).__name__}, write {right}(...).")
-    if (size := max(getattr(source, "shape", ()), default=0)) > MAX_KERNEL_OBJECTS:
-        raise SSANOVAError(f"{what} has {size:,} objects; the limit is {MAX_KERNEL_OBJECTS:,}.")
+    check_kernel_size(max(getattr(source, "shape", ()), default=0), what)
     values, labels = labelled_square(source, what)
     matrix = values if isinstance(values, np.ndarray) else values.toarray()
     check_symmetric(matrix, labels, what)

@@ -12,6 +12,7 @@ from ssanova.families import Family
 from ssanova.formula.coders import Coder, learn_coder
 from ssanova.formula.columns import column_names, is_missing, required_column
 from ssanova.formula.expressions import Expression, Scope
+from ssanova.formula.kernel_functions import FunctionCoder
 from ssanova.formula.losses import lost_levels
 from ssanova.formula.objects import ObjectCoder, object_coder
 from ssanova.formula.response import ResponseCoder
@@ -71,7 +72,11 @@ class Reader:
                 if id_code is None
                 else scope.spelling.columns.get(id_code) or str(scope.constant(id_code))
             )
-            self.coders[factor] = object_coder(factor, scope.constant(first), id, data)
+            source = scope.constant(first)
+            if factor.call == "kernel" and callable(source):
+                self.coders[factor] = FunctionCoder(source, id, data, factor.label)
+            else:
+                self.coders[factor] = object_coder(factor, source, id, data)
         elif id_code is not None:
             raise SSANOVAError(
                 f"id= is for an embedding, a kernel or a kinship, but {factor.label} has none."
@@ -114,6 +119,9 @@ class Reader:
                 self.response = ResponseCoder(expressions[0], rows, self.family)
             else:
                 self.coders[factor] = learn_coder(factor, expressions, rows, self.options[factor])
+        for factor, coder in self.coders.items():
+            if isinstance(coder, FunctionCoder):
+                self.coders[factor] = coder.tabulated(frame[complete_rows(frame, coder.columns)])
 
     def values(self, frame: pd.DataFrame, factors: Iterable[Factor]) -> Values:
         """Each factor's array, for complete rows."""

@@ -86,12 +86,20 @@ def series_columns(ar1: Any) -> list[str]:
     """The columns that `ar1=` names: any series, then the time."""
     names = [] if ar1 is None else [ar1] if isinstance(ar1, str) else ar1
     if (
+        isinstance(names, list | tuple)
+        and len(names) == 2
+        and isinstance(names[0], list | tuple)
+        and names[0]
+    ):
+        return [name for part in (*names[0], names[1]) for name in series_columns([part])]
+    if (
         not isinstance(names, list | tuple)
         or not all(isinstance(name, str) for name in names)
         or (ar1 is not None and len(names) not in (1, 2))
     ):
         raise SSANOVAError(
-            f"Expected ar1=(series, time), two column names, or ar1=time, but got {ar1!r:.60}."
+            f"Expected ar1=(series, time), two column names, or ar1=time, but got {ar1!r:.60}. The series "
+            "may be a list of names."
         )
     return list(names)
 
@@ -99,7 +107,11 @@ def series_columns(ar1: Any) -> list[str]:
 def time_order(frame: pd.DataFrame, columns: list[str]) -> tuple[Array, Array]:
     """The rows in order of series and time, and the time since the row before (∞ where a series starts)."""
     *series, time = columns
-    codes = pd.factorize(frame[series[0]])[0] if series else np.zeros(len(frame), np.intp)
+    codes = (
+        frame.groupby(series, sort=False, observed=True).ngroup().to_numpy()
+        if series
+        else np.zeros(len(frame), np.intp)
+    )
     times = as_numbers(frame[time], time)
     order = np.lexsort((times, codes))
     gaps = np.where(np.diff(codes[order], prepend=-1) != 0, np.inf, np.diff(times[order], prepend=0))
@@ -113,6 +125,6 @@ def time_order(frame: pd.DataFrame, columns: list[str]) -> tuple[Array, Array]:
         )
     if np.isinf(gaps).all():
         raise SSANOVAError(
-            f"ar1 needs a series with more than one row, but {series[0]!r} differs in every row."
+            f"ar1 needs a series with more than one row, but {listing(series)} differs in every row."
         )
     return order, gaps

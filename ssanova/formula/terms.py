@@ -15,8 +15,8 @@ from ssanova.support.errors import SSANOVAError, listing, unknown_name
 FREEDOM_OPTIONS = ("df", "max_df")
 OPTIONS = {
     "s": ("kind", "period", "nu", "length", "id", "by", *FREEDOM_OPTIONS),
-    "re": (),
-    "ped": ("id", "kind", "unrelated", "nu", "length"),
+    "re": ("correlated",),
+    "ped": ("id", "kind", "unrelated", "nu", "length", "correlated"),
     "kernel": ("id",),
     "offset": (),
 }
@@ -31,7 +31,8 @@ _FOREIGN_OPTIONS = {
 class Factor:
     """One factor of a term. `call` is one of ours, or "" for unpenalised code.
 
-    Of the options, only `period` and `by` make another factor of the same variable. Both are held as code.
+    Of the options, only `period`, `by` and `id` make another factor of the same variable. They are held as
+    code.
     """
 
     call: str
@@ -40,6 +41,8 @@ class Factor:
     label: str = field(compare=False)
     period: str | None = None
     by: str | None = None
+    id: str | None = None
+    correlated: bool = field(default=True, compare=False)
 
     @property
     def smooth(self) -> bool:
@@ -178,7 +181,7 @@ class Formula:
             return Factor("", (ast.unparse(node),), {}, label)
         call, options = node.func.id, {str(k.arg): ast.unparse(k.value) for k in node.keywords}
         for name in options.keys() - OPTIONS[call]:
-            if name in _FOREIGN_OPTIONS or not OPTIONS[call]:
+            if name in _FOREIGN_OPTIONS or call in ("re", "offset"):
                 raise SSANOVAError(f"{label} has no option {name}=. {_FOREIGN_OPTIONS.get(name, '')}".strip())
             raise unknown_name(f"option in {label}:", name, OPTIONS[call])
         arguments = tuple(ast.unparse(argument) for argument in node.args)
@@ -186,7 +189,10 @@ class Formula:
             raise SSANOVAError(f"{label} needs one variable, then any options by name.")
         if options.keys() >= set(FREEDOM_OPTIONS):
             raise SSANOVAError(f"{label} takes df= or max_df=, but not both.")
-        return Factor(call, arguments, options, label, options.get("period"), options.get("by"))
+        if (correlated := options.pop("correlated", "True")) not in ("True", "False"):
+            raise SSANOVAError(f"correlated= in {label} is True or False.")
+        period, by, id = map(options.get, ("period", "by", "id"))
+        return Factor(call, arguments, options, label, period, by, id, correlated == "True")
 
     def _refuse_repeated_curve(self, term: Term) -> None:
         if term.multiplier is None:
@@ -207,8 +213,8 @@ class Formula:
                     f"Degrees of freedom belong to a main effect, but {factor.label} is only in "
                     f"{term.label}. Give them to the main effect, or remove them."
                 )
-            if factor.call in ("ped", "offset"):
-                raise SSANOVAError(f"{factor.label} cannot enter an interaction, as it does in {term.label}.")
+            if factor.call == "offset" or (factor.call == "ped" and sum(f.random for f in term.factors) > 1):
+                raise SSANOVAError(f"{factor.label} cannot enter the interaction {term.label}.")
         if not term.smooth:
             return
         # Nested groupings count as one factor, and a curve for each subject needs no group of its own.

@@ -4,7 +4,7 @@ from numbers import Real
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.special import ndtri, stdtrit
+from scipy.special import ndtr, ndtri, stdtrit
 
 from ssanova.support.arrays import Array, chunks
 from ssanova.support.errors import SSANOVAError
@@ -19,6 +19,14 @@ def pointwise_critical(alpha: float, freedom: float = np.inf) -> float:
             f"alpha must lie between 0 and 1, as 0.05 does for 95% intervals, but is {alpha!r}."
         )
     return float(-(ndtri(alpha / 2) if np.isinf(freedom) else stdtrit(freedom, alpha / 2)))
+
+
+def student_critical(normal: float, freedom: Array) -> Array | float:
+    """The values of Student's t that have the same tail as a normal one."""
+    if not np.isfinite(freedom).any():
+        return normal
+    inverses = np.linspace(1e-3, 1, 200) ** 2
+    return np.exp(np.interp(1 / freedom, inverses, np.log(-stdtrit(1 / inverses, ndtr(-normal)))))
 
 
 def simultaneous_critical(dense: Array, sparse: csr_array, own: Array, alpha: float, seed: int) -> float:

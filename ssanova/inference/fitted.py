@@ -16,11 +16,13 @@ from ssanova.fitting.robust import Sandwich
 from ssanova.formula.reader import Reader
 from ssanova.formula.terms import Factor, Formula
 from ssanova.formula.weights import Weighting
+from ssanova.inference.uncertainty import Doubt, over_variances
 from ssanova.missing.expansion import Covariates
 from ssanova.solver.averaging import widening
 from ssanova.solver.posterior import Posterior, system_for_errors
-from ssanova.solver.problem import Predictor, Problem, Task, separated
+from ssanova.solver.problem import Predictor, Problem, Task
 from ssanova.solver.system import System
+from ssanova.solver.tuning import by_reml
 from ssanova.structure.design import Design
 from ssanova.structure.products import Structure
 from ssanova.support.arrays import Array
@@ -60,7 +62,7 @@ class Fitted:
         covariates: Covariates | None,
     ) -> "Fitted":
         design, state, task = estimate.design, estimate.state, problem.task
-        dense, random = separated(design, state.system.coefficients)
+        dense, random = np.split(state.system.coefficients, [design.dense_count])
         posterior = Posterior.of(system_for_errors(problem, state.system))
         coefficients = dense + task.shift * (design.terms == CONSTANT), random
         covariates = None if covariates is None else covariates.fitted(state.likelihood)
@@ -127,12 +129,61 @@ class Fitted:
         return self.family.link.quantity.format(self.reader.response.name)
 
     @cached_property
+    def variance_weights(self) -> dict[int, Array]:
+        """For each term that is a variance component, its variance over the data for each 1/λ, and a zero."""
+        design, weights = self.design, {}
+        for position, term in enumerate(self.formula.terms):
+            if term.random or any(factor.call == "kernel" for factor in term.factors):
+                totals = [
+                    (
+                        span.spectrum.sum() * span.multiplicity
+                        if grouping is None
+                        else span.variances.sum() * grouping.own_variance
+                    )
+                    for span, grouping in zip(
+                        design.subspaces, (t.product.grouping for t in design.owners), strict=True
+                    )
+                ]
+                weights[position] = np.append(
+                    design.padded(np.array(totals), 0) * design.subspaces_of(position), 0
+                )
+        return weights
+
+    @cached_property
+    def doubt(self) -> Doubt | None:
+        """The errors of the random terms' variances, if there are any."""
+        if self.design.layout is None:
+            return None
+        return Doubt.of(self.estimate.state, self.posterior.system, self.error_freedom)
+
+    def freedom(self, rows: Array) -> Array:
+        """The degrees of freedom of linear functions of the dense coefficients."""
+        if self.doubt is None:
+            return np.full(len(rows), self.error_freedom)
+        return self.doubt.freedom(rows, Posterior.of(self.posterior.system).covariance)
+
+    @cached_property
+    def _over_variances(self) -> Posterior:
+        if self.doubt is None:
+            return self.posterior
+        problem, weights = self.problem(), self.variance_weights
+        random = [own for term, own in weights.items() if self.formula.terms[term].random]
+        state = by_reml(problem, self.estimate.state, *self.estimate.bounds)
+        return over_variances(problem, state, self.posterior, self.doubt, random)
+
+    @property
+    def parameter_covariance(self) -> Array:
+        """That of the dense coefficients. Under propagation they share the error of the variances."""
+        return self.scale * (self._over_variances if self.task.numbered else self.posterior).dense_covariance
+
+    @cached_property
     def averaged_posterior(self) -> Posterior:
         """Allowing for the uncertainty of the smoothing parameters."""
-        averaged = self.posterior.covariance + widening(self.estimate.state, *self.estimate.bounds)
+        averaged = self._over_variances.widened(widening(self.estimate.state, *self.estimate.bounds))
+        if self.doubt is not None or not (len(self.system.rho) or self.sandwich):
+            return averaged
         # The scale is as uncertain as they are, which gives a t distribution's variance.
-        heavier = 1 / (1 - 2 / max(self.error_freedom, 3)) if len(self.system.rho) or self.sandwich else 1
-        return Posterior(self.posterior.system, averaged * heavier)
+        return averaged.widened(averaged.covariance * 2 / (max(self.error_freedom, 3) - 2))
 
     @property
     def labels(self) -> dict[int, str]:

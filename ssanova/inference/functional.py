@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse
 from scipy.sparse import csr_array
 
 from ssanova.basis.tensor import Part, Product, Tensor
@@ -51,7 +52,7 @@ class Functional:
         self.columns = np.flatnonzero(chosen)
         self.ones = design.means * (float(CONSTANT in components) - chosen)
         self.builder = row_builder(
-            [_ONES, *self.dense], length, sparse and not self.random and repays_loading(length)
+            [_ONES, *self.dense], length, sparse and design.layout is None and repays_loading(length)
         )
         self._coefficients = self.builder.expand(self._own(fitted.coefficients[0]))
 
@@ -62,8 +63,7 @@ class Functional:
     @cached_property
     def _covariance(self) -> Array:
         assert self.posterior is not None
-        count = len(self.ones)
-        return self._own(self._own(self.posterior.covariance[:count, :count]).T)
+        return self._own(self._own(self.posterior.dense_covariance).T)
 
     @cached_property
     def _quadratic(self) -> Callable[[Any], Array]:
@@ -84,33 +84,79 @@ class Functional:
         full[:, self.columns] += rows.dense[:, 1:]
         return full
 
-    def unexplained(self, points: Points) -> Array:
-        """The variance that the coefficients do not carry, such as a new subject's."""
-        tensors, fitted = self.dense + self.random, self.fitted
-        variance = fitted.design.unexplained(points.values, len(points.offset), tensors, fitted.system.rho)
+    def _left_out(self, points: Points) -> Array:
+        """The prior variance, at unit scale, of the functions that no column carries."""
+        scales, total = np.exp(-self.fitted.system.rho), np.zeros(len(points.offset))
+        for tensor in self.dense + self.random:
+            total += tensor.unexplained(points.values, scales)
+        return total
+
+    def _of_strangers(self, points: Points, others: Sequence[tuple[float, Posterior]]) -> Array:
+        """The variance of what the data say nothing about, such as a new subject, at unit scale."""
+        design, length = self.fitted.design, len(points.offset)
+
+        def variance(rho: Array) -> Array:
+            loadings = design.strangers(points.values, length, self.random, rho)
+            return sum((np.square(rows).sum(axis=1) for _, rows in loadings), np.zeros(length))
+
+        own = variance(self.fitted.system.rho)
+        return own + np.maximum(
+            sum(ratio * variance(other.system.rho) - own for ratio, other in others) / 2, 0
+        )
+
+    def _mixed(self, points: Points, variance: Array) -> Array:
         # The points of an average mostly share their subject, and the two sides of a difference deviate in
         # opposite directions. Either way the deviations add up.
-        return fitted.prior_scale * (
+        return self.fitted.prior_scale * (
             variance if points.mixing is None else (abs(points.mixing) @ np.sqrt(variance)) ** 2
         )
 
+    def unknown_effects(self, points: Points, rows: ChunkRows) -> Array:
+        """The variance of each point's random effects, given the population's curves."""
+        own = self.fitted.posterior.own_variances(rows.random)
+        return self.fitted.scale * own + self.fitted.prior_scale * self._of_strangers(points, ())
+
     def variance(self, points: Points, rows: ChunkRows) -> Array:
         assert self.posterior is not None
-        rows = rows.mixed(points.mixing)
+        rows, unexplained = rows.mixed(points.mixing), self._left_out(points)
         if rows.random is None:
             variance = self._quadratic(rows.dense)
         else:
             variance = self.posterior.variances(self.full_width(rows), rows.random)
-        return self.fitted.scale * np.maximum(variance, 0) + self.unexplained(points)
+            unexplained += self._of_strangers(points, self.posterior.alternatives)
+        return self.fitted.scale * np.maximum(variance, 0) + self._mixed(points, unexplained)
 
-    def roots(self, points: Points) -> tuple[Array, csr_array]:
-        """A dense and a sparse matrix whose rows' inner products add up to the covariance at unit scale."""
+    def freedom(self, points: Points, rows: ChunkRows) -> Array:
+        """The degrees of freedom of each variance. Those of a single subject's are not counted."""
+        if self.fitted.doubt is None or self.posterior is self.fitted.posterior or rows.random is not None:
+            return np.full(len(points.offset) if points.mixing is None else points.mixing.shape[0], np.inf)
+        return self.fitted.freedom(self.full_width(rows.mixed(points.mixing)))
+
+    def roots(self, points: Points) -> tuple[Array, csr_array, Array]:
+        """Two matrices whose rows' inner products, with variances for the diagonal, give the covariance."""
         assert self.posterior is not None
-        rows, posterior = self.rows(points).mixed(points.mixing), self.posterior
+        fitted, rows, posterior = self.fitted, self.rows(points).mixed(points.mixing), self.posterior
+        own, unit = self._mixed(points, self._left_out(points)), np.sqrt(fitted.scale)
         if rows.random is None:
-            return rows.dense @ _root(self._covariance), csr_array((rows.dense.shape[0], 0))
-        dense = posterior.through_dense(self.full_width(rows), rows.random)
-        return dense @ _root(posterior.covariance), rows.random @ posterior.conditional_root
+            return unit * rows.dense @ _root(self._covariance), csr_array((len(own), 0)), own
+        full = self.full_width(rows)
+        dense = np.hstack(
+            [
+                posterior.through_dense(full, rows.random) @ _root(posterior.covariance),
+                posterior.shifted(full, rows.random),
+            ]
+        )
+        strangers = fitted.design.strangers_root(
+            points.values, len(points.offset), self.random, fitted.system.rho
+        )
+        strangers = np.sqrt(fitted.prior_scale) * (
+            strangers if points.mixing is None else points.mixing @ strangers
+        )
+        return (
+            unit * dense,
+            scipy.sparse.hstack([unit * posterior.system.random_root(rows.random), strangers], "csr"),
+            own,
+        )
 
 
 def _root(covariance: Array) -> Array:

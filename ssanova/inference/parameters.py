@@ -22,8 +22,8 @@ from ssanova.solver.sample import Values
 from ssanova.support.arrays import Array
 
 
-def parameter_estimates(fitted: Fitted) -> tuple[pd.Series, pd.DataFrame]:
-    """The coefficients and their covariance."""
+def parameter_estimates(fitted: Fitted) -> tuple[pd.Series, pd.DataFrame, pd.Series]:
+    """The coefficients, their covariance and their degrees of freedom."""
     tensors = fitted.structure.whole_pieces
     count = sum(tensor.size for tensor in tensors)
     probes = _probes(fitted, tensors)
@@ -40,8 +40,13 @@ def parameter_estimates(fitted: Fitted) -> tuple[pd.Series, pd.DataFrame]:
         kept, count = _first_independent(to_solver / lengths), len(to_solver)
         to_solver, names = to_solver[:, kept], [names[position] for position in kept]
     to_user = np.linalg.inv(to_solver)
-    covariance = fitted.scale * to_user @ fitted.posterior.covariance[:count, :count] @ to_user.T
-    return pd.Series(to_user @ fitted.coefficients[0][:count], names), pd.DataFrame(covariance, names, names)
+    covariance = to_user @ fitted.parameter_covariance[:count, :count] @ to_user.T
+    freedom = pd.Series(fitted.freedom(to_user @ np.eye(count, fitted.design.dense_count)), names)
+    return (
+        pd.Series(to_user @ fitted.coefficients[0][:count], names),
+        pd.DataFrame(covariance, names, names),
+        freedom,
+    )
 
 
 def lone_coefficients(fitted: Fitted, names: pd.Index) -> dict[str, str]:

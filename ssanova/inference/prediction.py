@@ -11,7 +11,12 @@ from scipy.sparse import csr_array
 from ssanova.families import LINK_SCALE, Family
 from ssanova.formula.columns import as_numbers
 from ssanova.formula.weights import precisions_of
-from ssanova.inference.bands import MAX_SIMULTANEOUS, pointwise_critical, simultaneous_critical
+from ssanova.inference.bands import (
+    MAX_SIMULTANEOUS,
+    pointwise_critical,
+    simultaneous_critical,
+    student_critical,
+)
 from ssanova.inference.fitted import Fitted
 from ssanova.inference.functional import Functional, Points
 from ssanova.inference.locations import Locations
@@ -48,13 +53,19 @@ class Prediction:
 
         def moments(points: Points) -> Array:
             rows = functional.rows(points)
-            linear, spread, points = self._averaged(functional.mean(rows) + points.offset, points)
+            linear = functional.mean(rows) + points.offset
+            averaged, spread, mixed = self._averaged(linear, points)
+            mean = family.mean(averaged)
+            if rows.random is not None and not family.quadratic:
+                mean = family.averaged_mean(linear, functional.unknown_effects(points, rows))
+                mean = mean if points.mixing is None else points.mixing @ mean
             if posterior is None:
-                return linear[None]
-            return np.array([linear, np.sqrt(functional.variance(points, rows)), spread])
+                return np.array([averaged, mean])
+            error = np.sqrt(functional.variance(mixed, rows))
+            return np.array([averaged, mean, error, spread, functional.freedom(mixed, rows)])
 
         pieces = locations.map(moments, functional.builder.chunk_size)
-        self.linear, *self._uncertainty = locations.collect(pieces, 1 if posterior is None else 3)
+        self.linear, self._mean, *self._uncertainty = locations.collect(pieces, 2 if posterior is None else 5)
 
     def _functional(self, sparse: bool) -> Functional:
         locations = self._locations
@@ -76,7 +87,7 @@ class Prediction:
 
     @property
     def predicted_mean(self) -> pd.Series:
-        return pd.Series(self._family.mean(self.linear), self._locations.index, name="mean", copy=False)
+        return pd.Series(self._mean, self._locations.index, name="mean", copy=False)
 
     @property
     def se_mean(self) -> pd.Series:
@@ -104,11 +115,11 @@ class Prediction:
             `obs_ci_lower` and `obs_ci_upper`, which are pointwise intervals for a new response. If the fit
             had `weights`, the new rows must have their column for these.
         """
-        pointwise, (se, spread) = pointwise_critical(alpha), self._uncertainty
-        reach = se * (self._simultaneous(alpha, seed) if simultaneous else pointwise)
+        pointwise, (se, spread, freedom) = pointwise_critical(alpha), self._uncertainty
+        reach = se * student_critical(self._simultaneous(alpha, seed) if simultaneous else pointwise, freedom)
         ends = self._family.mean(self.linear - reach), self._family.mean(self.linear + reach)
         columns = {
-            "mean": self._family.mean(self.linear),
+            "mean": self._mean,
             "mean_se": self.se_mean.to_numpy(),
             "mean_ci_lower": np.minimum(*ends),
             "mean_ci_upper": np.maximum(*ends),
@@ -132,11 +143,14 @@ class Prediction:
 
         def roots(points: Points) -> tuple[Any, ...]:
             points = self._averaged(functional.mean(functional.rows(points)) + points.offset, points)[2]
-            return *functional.roots(points), functional.unexplained(points) / locations.fitted.scale
+            return functional.roots(points)
 
         if count == 0:
             return np.nan
-        dense, sparse, own = zip(*locations.map(roots, functional.builder.chunk_size), strict=True)
+        # A new subject's rows must lie in one chunk to move together.
+        dense, sparse, own = zip(*locations.map(roots, MAX_SIMULTANEOUS), strict=True)
+        for piece in sparse:
+            piece.resize(piece.shape[0], max(other.shape[1] for other in sparse))
         stacked = scipy.sparse.vstack(sparse, format="csr")
         return simultaneous_critical(np.vstack(dense), stacked, np.concatenate(own), alpha, seed)
 

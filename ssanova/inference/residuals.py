@@ -22,18 +22,19 @@ class Residuals:
         frame = fitted.dataset.frame
         self.index, self.weights = frame.index, precisions_of(frame)
         self.response = fitted.reader.response.encode(frame)
-        self.linear = predict(fitted, None, None, "mean", None).linear
+        found = predict(fitted, None, None, "mean", None)
+        self.linear, self._mean = found.linear, found.predicted_mean.to_numpy()
 
     def _series(self, values: Array, name: str) -> pd.Series:
         return pd.Series(values, self.index, name=name, copy=True)
 
     @property
     def mean(self) -> pd.Series:
-        return self._series(self.family.mean(self.linear), "fitted")
+        return self._series(self._mean, "fitted")
 
     @property
     def raw(self) -> pd.Series:
-        return self._series(self.response - self.family.mean(self.linear), "resid")
+        return self._series(self.response - self._mean, "resid")
 
     @property
     def pearson(self) -> pd.Series:
@@ -42,7 +43,8 @@ class Residuals:
     @property
     def deviance(self) -> pd.Series:
         unit = np.maximum(self.family.derivatives(self.response, self.linear)[0], 0)
-        return (np.sign(self.raw) * np.sqrt(self.weights * unit)).rename("resid_deviance")
+        signs = np.sign(self.response - self.family.mean(self.linear))
+        return self._series(signs * np.sqrt(self.weights * unit), "resid_deviance")
 
 
 class Likelihoods(NamedTuple):
@@ -59,7 +61,7 @@ class Likelihoods(NamedTuple):
             fitted.weighting.count,
             fitted.family.distribution.discrete,
         )
-        likelihood, predictor = state.likelihood, Predictor(fitted.problem(), state.system.coefficients)
+        likelihood, predictor = state.likelihood.exact, Predictor(fitted.problem(), state.system.coefficients)
         deviance, misfit = predictor.total(likelihood, lambda _, __, found: found[:2])
         scale = likelihood.held_scale or fitted.scale
         if (

@@ -60,9 +60,9 @@ class TermTests:
         if term.smooth or term.label in fitted.estimate.separated:
             return self._score_test(columns)
         estimate = fitted.coefficients[0][columns]
-        covariance = fitted.scale * fitted.posterior.covariance[np.ix_(columns, columns)]
+        covariance = fitted.parameter_covariance[np.ix_(columns, columns)]
         statistic = float(estimate @ np.linalg.lstsq(covariance, estimate, ROUNDING**2)[0])
-        freedom = fitted.error_freedom
+        freedom = _joint_freedom(fitted, columns)
         if (
             fitted.sandwich is not None and fitted.sandwich.clusters
         ):  # Hotelling's T², as each variance is noisy.
@@ -79,8 +79,13 @@ class TermTests:
         if ratio < ACCEPTABLE / 10:
             return 1.0
         # Each variance is estimated as zero half of the time under the null hypothesis.
-        count = int(own.sum())
-        return float(sum(comb(count, k) * chdtrc(k, ratio) for k in range(1, count + 1)) / 2**count)
+        count, angles = (
+            int(own.sum()),
+            sum(own[e.pairs].any(axis=1).sum() for e in self.fitted.design.effects),
+        )
+        return float(
+            sum(comb(count, k) * chdtrc(k + angles, ratio) for k in range(not angles, count + 1)) / 2**count
+        )
 
     def _score_test(self, columns: Array) -> float:
         state, system = self._state, self._state.system
@@ -155,6 +160,17 @@ class TermTests:
         rest = (identity - first @ (first.T @ covariance))[:, ~linear] * np.sqrt(variances)
         values, vectors = _spectrum(rest.T @ covariance @ rest, products.diagonal()[~linear] * variances)
         return np.hstack([first, rest @ vectors / np.sqrt(values)]), values
+
+
+def _joint_freedom(fitted: Fitted, columns: Array) -> float:
+    """The denominator of an F test, from those of independent contrasts (Fai and Cornelius, 1996)."""
+    vectors = np.linalg.eigh(fitted.posterior.covariance[np.ix_(columns, columns)])[1]
+    freedoms = fitted.freedom(vectors.T @ np.eye(fitted.design.dense_count)[columns])
+    return float(
+        freedoms.min()
+        if freedoms.min() <= 2 or np.isinf(freedoms).all()
+        else 2 + 1 / np.mean(1 / (freedoms - 2))
+    )
 
 
 def _squared_diagonals(predictor: Predictor, system: System, forms: list[Array]) -> Array:

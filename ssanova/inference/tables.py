@@ -18,10 +18,10 @@ _ROWS_FOR_WIDTHS = 20_000
 
 
 def smoothing_table(fitted: Fitted) -> pd.DataFrame:
-    space = fitted.design.space
+    space, count = fitted.design.space, len(fitted.design.ranks)
     columns = {
-        "lambda": np.exp(fitted.system.rho),
-        "edf": np.maximum(fitted.system.subspace_edf, 0),
+        "lambda": np.exp(fitted.system.rho[:count]),
+        "edf": np.maximum(fitted.system.subspace_edf[:count], 0),
         "rank": np.array([len(span.variances) for span in fitted.design.subspaces], int),
     }
     shapes = shape_columns(space, fitted.formula, fitted.estimate.shapes)

@@ -1,127 +1,94 @@
-"""Variance components, with profile-likelihood intervals."""
+"""Variance components and their shares, with profile-likelihood intervals."""
 
-from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtri
+from scipy.special import chdtri, expit
 
 from ssanova.basis.marginal import Numbers
 from ssanova.inference.bands import pointwise_critical
 from ssanova.inference.fitted import Fitted
-from ssanova.solver.averaging import rho_deviation
-from ssanova.solver.problem import Problem
-from ssanova.solver.propagation import LARGEST_VARIANCE, Propagation
-from ssanova.solver.tuning import State, by_reml, refitted, ruled
+from ssanova.solver.ends import Profiler, Quantity, has_free_scale, with_scale
+from ssanova.solver.tuning import by_reml
 from ssanova.support.arrays import Array
 
-_LEAST_FREEDOM = 0.1  # With less, the lower quantiles of χ² round to zero.
+_UNIDENTIFIED = 1e-5  # An eigenvalue of the information's correlation matrix that only rounding keeps from 0.
 
 
 def variance_table(fitted: Fitted, alpha: float) -> pd.DataFrame:
-    """A row for each random term, then the residual. Shares are of the variance of one typical row."""
-    critical, rows, typical = pointwise_critical(alpha), {}, []
-    problem = fitted.problem()
-    state = reml = by_reml(problem, fitted.estimate.state, *fitted.estimate.bounds)
-    rho = fitted.system.rho
-    if is_propagated(fitted):
-        state = _propagated(fitted, problem, reml)
-        rho = state.system.rho
-    for position, term in enumerate(fitted.formula.terms):
-        if term.random:
-            own = fitted.design.subspaces_of(position)
-            typical.append(fitted.prior_scale * _relative_variance(fitted, own, rho))
-            lower, upper = _profile_interval(fitted, problem, state, own, critical)
-            estimates = np.array([typical[-1], min(lower, typical[-1]), max(upper, typical[-1])])
-            rows[term.label] = estimates / _squared_unit(fitted, own)
-    rows["residual"] = _residual(fitted, reml, alpha)
-    typical.append(
-        rows["residual"][0] / (1 if fitted.family.distribution.discrete else fitted.weighting.mean_precision)
-    )
-    table = pd.DataFrame(rows, ["variance", "lower", "upper"]).T.rename_axis("term")
-    return table.assign(share=np.array(typical) / sum(typical))
+    """A row for each component, then the residual. Shares are of the variance of one typical row."""
+    rise, problem, scale = pointwise_critical(alpha) ** 2, fitted.problem(), fitted.prior_scale
+    state = by_reml(problem, fitted.estimate.state, *fitted.estimate.bounds)
+    profiler, point = Profiler(problem, state), np.append(fitted.system.rho, np.log(scale))
+    weights = {fitted.labels[term]: own for term, own in fitted.variance_weights.items()}
+    units = [_squared_unit(fitted, term) for term in fitted.variance_weights]
+    noise = fitted.family.residual_variance(fitted.task.average, np.array(fitted.scale)) / scale
+    precision = 1 if fitted.family.distribution.discrete else fitted.weighting.mean_precision
+    weights["residual"] = np.eye(len(point))[-1] * noise / precision
+    total, rows = sum(weights.values()), dict[str, list[float]]()
+    for (label, own), unit in zip(weights.items(), [*units, 1 / precision], strict=True):
+        variance, odds = Quantity(own), Quantity(own, total - own)
+        shares: Any = [1.0] * 3
+        ends: list[Any]
+        if label == "residual" and not (has_free_scale(state) and fitted.family.quadratic):
+            ends, variances = [None, None], _residual(fitted, alpha)
+        else:
+            ends = [profiler.end(variance, rise, direction) for direction in (-1, 1)]
+            variances = np.exp(_around(variance.at(point)[0], ends)) / unit
+        if label == "residual" and len(weights) == 2:
+            shares = 1 - np.array(next(iter(rows.values())))[[3, 5, 4]]
+        elif len(weights) > 1:
+            ends = [profiler.end(odds, rise, side, start) for side, start in zip((-1, 1), ends, strict=True)]
+            shares = expit(_around(odds.at(point)[0], ends))
+        rows[label] = [*variances, *shares]
+    columns = ["variance", "lower", "upper", "share", "share_lower", "share_upper"]
+    return pd.DataFrame(rows, columns).T.rename_axis("term")
 
 
-def is_propagated(fitted: Fitted) -> bool:
-    """Whether the variances come from expectation propagation: for `ped` on binary responses."""
-    has_ped = any(factor.call == "ped" for factor in fitted.formula.factors)
-    return has_ped and fitted.family.link.latent_variance is not None and fitted.options.smoothing is None
+def _around(estimate: float, ends: list[Any]) -> Array:
+    """An estimate that is not REML's may lie outside REML's interval."""
+    return np.array([estimate, min(ends[0].value, estimate), max(ends[1].value, estimate)])
 
 
-def _propagated(fitted: Fitted, problem: Problem, state: State) -> State:
-    rho, random = state.system.rho, state.system.prior.random
-    least = np.log([span.variances.sum() / LARGEST_VARIANCE for span in fitted.design.subspaces])
-    bounds = {"lowest": np.where(random, least, rho), "highest": np.where(random, np.inf, rho)}
-    return ruled(problem, state, approximation=Propagation(), **bounds)
-
-
-def _relative_variance(fitted: Fitted, own: Array, rho: Array) -> float:
-    """A term's mean prior variance over the data, at unit scale."""
-    return float(
-        (np.array([span.variances.sum() for span in fitted.design.subspaces]) * np.exp(-rho))[own].sum()
-    )
-
-
-def _squared_unit(fitted: Fitted, own: Array) -> float:
-    """A random slope's variance is for one unit of its variable."""
-    marginals: list[Any] = fitted.design.owners[own.argmax()].marginals
-    if all(isinstance(marginal, Numbers) and marginal.free == 1 for marginal in marginals):
-        return float(np.prod([marginal.spread[0] ** 2 for marginal in marginals]))
-    return 1.0
-
-
-def _profile_interval(
-    fitted: Fitted, problem: Problem, state: State, own: Array, critical: float
-) -> tuple[float, float]:
-    """Scale all of a term's variances together until REML has risen by critical²."""
-    from scipy.optimize import brentq
-
-    rho, limits = state.system.rho, state.limits
-
-    @cache
-    def refit(shift: float) -> State:
-        return refitted(problem, state, rho + shift * own, state.system.prior.random & ~own)
-
-    def excess(shift: float) -> float:
-        return np.sqrt(max(refit(shift).value - state.value, 0)) - critical
-
-    step = critical * min(*(rho_deviation(state, j) for j in np.flatnonzero(own).tolist()), 1)
-    furthest = (
-        (limits.upper - rho)[own].max(),
-        (rho - np.maximum(limits.saturated - 8, limits.lower))[own].min(),
+def _squared_unit(fitted: Fitted, term: int) -> float:
+    """A variance multiplies its matrix, whatever the diagonal. A slope's is for one unit of its variable."""
+    own = fitted.design.subspaces_of(term)
+    tensor = fitted.design.owners[own.argmax()]
+    marginals: list[Any] = tensor.marginals
+    if tensor.product.grouping is None:
+        return float(fitted.variance_weights[term].sum()) if len(marginals) == 1 else 1.0
+    is_slope = all(isinstance(marginal, Numbers) and marginal.free == 1 for marginal in marginals)
+    return tensor.product.grouping.own_variance * float(
+        np.prod([m.spread[0] ** 2 for m in marginals * is_slope])
     )
 
-    def variance(found: State) -> float:
-        return found.scale * _relative_variance(fitted, own, found.system.rho)
 
-    # The profile is of the ratio to the scale, whose own error is independent and adds in quadrature.
-    of_scale = critical * np.sqrt(2 / _freedom(fitted)) * fitted.estimate.scale_is_estimated
-    estimate, ends = variance(state), []
-    for direction, distance in zip((1, -1), furthest, strict=True):
-        inside, outside = 0.0, min(step, distance)
-        while excess(direction * outside) < 0 and outside < distance:
-            inside, outside = outside, min(outside + max(outside, step) / 2, distance)
-        if distance <= 0 or excess(direction * outside) < 0:
-            ends.append(0.0 if direction > 0 else np.inf)
-            continue
-        found = refit(brentq(excess, direction * inside, direction * outside, xtol=0.02 * step))
-        ends.append(estimate * np.exp(-direction * np.hypot(np.log(variance(found) / estimate), of_scale)))
-    return ends[0], ends[1]
-
-
-def _freedom(fitted: Fitted) -> float:
-    return max(fitted.weighting.count - fitted.system.prior.free_count, 1)
-
-
-def _residual(fitted: Fitted, state: State, alpha: float) -> Array:
-    """On the link scale. Unless the scale is estimated, it has no interval."""
-    scales = np.full(3, fitted.scale)
+def _residual(fitted: Fitted, alpha: float) -> Array:
+    """On the link scale, for a scale that is not profiled. Unless it is estimated, it has no interval."""
+    scales, freedom = np.full(3, fitted.scale), max(fitted.df_resid, 1)
     if fitted.estimate.scale_is_estimated:
-        # The degrees of freedom fall with what the other variances leave unknown (Satterthwaite).
-        hessian, freedom = state.reml(state.system).hessian, _freedom(fitted)
-        slope = state.system.traces.penalty / (freedom * state.scale)
-        inflation = slope @ np.linalg.pinv(hessian + 1e-6 * np.eye(len(slope)), hermitian=True) @ slope
-        freedom = max(1 / (1 / freedom + max(float(inflation), 0.0)), _LEAST_FREEDOM)
         scales[1:] *= freedom / chdtri(freedom, [alpha / 2, 1 - alpha / 2])
     return fitted.family.residual_variance(fitted.task.average, scales)
+
+
+def unidentified_variances(fitted: Fitted) -> list[str]:
+    """The components among which the data cannot split the variance, as their covariances are collinear."""
+    state, terms = fitted.estimate.state, fitted.variance_weights
+    system: Any = state.system
+    lone = {term: int(own[:-1].argmax()) for term, own in terms.items() if np.count_nonzero(own) == 1}
+    chosen = {fitted.labels[term]: j for term, j in lone.items() if system.prior.random[j]}
+    if not chosen:
+        return []
+    information = with_scale(state.reml(system), state.reml, state.scale)[1]
+    information[:-1, :-1] = system.average_information(state.scale)
+    directions = np.eye(len(information))[list(chosen.values())]
+    if (
+        has_free_scale(state) and fitted.df_resid > 1
+    ):  # The residual variance moves alone if every ρ follows it.
+        chosen["the residual"], directions = -1, np.vstack([directions, np.append(~system.prior.angular, 1)])
+    information = directions @ information @ directions.T
+    roots = np.sqrt(np.maximum(information.diagonal(), np.finfo(float).tiny))
+    values, vectors = np.linalg.eigh(information / roots / roots[:, None])
+    involved = np.square(vectors[:, np.abs(values) < _UNIDENTIFIED]).sum(axis=1) > _UNIDENTIFIED
+    return [label for label, own in zip(chosen, involved, strict=True) if own] if involved.sum() > 1 else []

@@ -1,6 +1,6 @@
 """Rows with missing covariates, expanded into complete ones: for fitting, and for prediction."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from copy import copy
 
 import numpy as np
@@ -32,9 +32,11 @@ _LEAST_NOISE = 1e-6  # As a share of the response's variance. The nodes cannot r
 class Covariates:
     """The covariate model of one fit. Incomplete variables come last, as only they need a model to fit."""
 
-    def __init__(self, reader: Reader, frame: pd.DataFrame) -> None:
+    def __init__(self, reader: Reader, frame: pd.DataFrame, given: Sequence[str] | None) -> None:
         self.reader, self.frame = reader, frame
         gapped = {name: bool(is_missing(frame[name]).any()) for name in modelled_columns(reader)}
+        if given is not None:
+            gapped = dict.fromkeys(given, False) | {name: True for name in gapped if gapped[name]}
         variables = [describe_variable(reader, frame[name], name) for name in gapped]
         variables.sort(key=lambda variable: (gapped[variable.name], isinstance(variable, Discrete)))
         self.model, self.first_gapped = CovariateModel(variables), len(gapped) - sum(gapped.values())

@@ -45,6 +45,9 @@ class NodeObservations(Observations):
             pieces.append(type(self)(take_values(self.values, nodes), *own, self.offset[nodes], bounds))
         return pieces
 
+    def for_values(self, array: Array) -> Array:
+        return Segments(self.bounds).spread(array)
+
     def units(self) -> Observations:
         first = self.bounds[:-1] - self.bounds[0]
         values, offset = take_values(self.values, first), self.offset[first]

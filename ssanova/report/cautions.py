@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from ssanova.families.distribution import ScaleRule
 from ssanova.inference.fitted import Fitted
+from ssanova.inference.variances import unidentified_variances
 from ssanova.report.text import number
 
 _FEW_CLUSTERS = 10
@@ -24,7 +25,17 @@ def cautions(fitted: Fitted) -> Iterator[str]:
     if estimate.capped:
         yield (
             f"The rank of {', '.join(estimate.capped)} ended at its cap, so the fit may miss finer "
-            "detail. If that is noise that rows share, model it with ar1= or re()."
+            "detail. If that is noise that neighbouring rows share, model it with ar1=."
+        )
+
+
+def variance_cautions(fitted: Fitted) -> Iterator[str]:
+    """What must be known before the variances are read. Predictions do not suffer from it."""
+    if confounded := unidentified_variances(fitted):
+        yield (
+            f"The data cannot split the variance among {', '.join(confounded)}: many splits fit "
+            "equally well, as the intervals of the variances show. Remove a term, or add other kinds of "
+            "relatives."
         )
 
 

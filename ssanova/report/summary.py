@@ -12,13 +12,13 @@ from ssanova.families.distribution import ScaleRule
 from ssanova.formula.coders import NumberCoder
 from ssanova.formula.columns import kind_of
 from ssanova.formula.reader import complete_rows
+from ssanova.formula.terms import Factor
 from ssanova.inference.fitted import Fitted
-from ssanova.inference.variances import is_propagated
-from ssanova.report.cautions import cautions, noise_notes
+from ssanova.report.cautions import cautions, noise_notes, variance_cautions
 from ssanova.report.marks import thinned
 from ssanova.report.tables import Report, Table
 from ssanova.report.text import number, percent, pvalue, value_text
-from ssanova.support.errors import listing
+from ssanova.support.errors import listing, warn
 
 _WEIGHTS = {"weights": "Weights", "freq_weights": "Frequencies", "sampling_weights": "Sampling weights"}
 _MOST_PATTERNS = 10
@@ -65,17 +65,24 @@ def overview(fitted: Fitted, results: Results) -> Report:
 
 def summarise(fitted: Fitted, results: Results, alpha: float, dcor: DcorTable | None) -> Report:
     intervals = results.conf_int(alpha)
+    for message in variance_cautions(fitted):
+        warn(message)
     measures = {"Log-likelihood": results.llf, "Deviance": results.deviance, "AIC": results.aic}
     tables, notes = [_fit_table(fitted, results, measures)], list(_data_notes(fitted))
     if len(intervals):
         tables.append(
-            _parameter_table(results, intervals, alpha, "z" if np.isinf(fitted.error_freedom) else "t")
+            _parameter_table(
+                results,
+                intervals,
+                alpha,
+                "z" if np.isinf(fitted.error_freedom) and fitted.doubt is None else "t",
+            )
         )
     if fitted.formula.terms:
         anova = results.anova(alpha)
         tables.append(_anova_table(anova, fitted.effect_name))
         notes += [*_anova_notes(anova, alpha), *_correlation_notes(fitted)]
-    if any(term.random for term in fitted.formula.terms):
+    if fitted.variance_weights:
         variances = results.variance_components(alpha)
         tables.append(_variance_table(variances, alpha))
         notes += _variance_notes(fitted, variances)
@@ -96,7 +103,7 @@ def summarise(fitted: Fitted, results: Results, alpha: float, dcor: DcorTable | 
 def _lead(fitted: Fitted) -> Iterator[str]:
     """The formula, and whatever must be known before any number is read."""
     yield f"Formula: {fitted.formula.text}"
-    yield from (f"Warning: {message}" for message in cautions(fitted))
+    yield from (f"Warning: {message}" for message in (*cautions(fitted), *variance_cautions(fitted)))
 
 
 def _fit_table(fitted: Fitted, results: Results, measures: Mapping[str, float]) -> Table:
@@ -149,7 +156,7 @@ def _data_notes(fitted: Fitted) -> Iterator[str]:
             "given what was observed in a row, whether a value is missing does not depend on that value."
         )
     if series:
-        within = f" within each {listing(series[:1])}" if len(series) > 1 else ""
+        within = f" within each {listing(series[:-1])}" if len(series) > 1 else ""
         unit = "one unit" if kind_of(fitted.dataset.frame[series[-1]]) == "number" else "one day"
         yield f"Errors are AR(1) in {series[-1]!r}{within}. The correlation is between errors {unit} apart."
         step, correlation = fitted.dataset.time_step, fitted.estimate.state.likelihood.values["correlation"]
@@ -222,31 +229,43 @@ def _variance_table(variances: pd.DataFrame, alpha: float) -> Table:
     # A fixed residual variance, such as the logistic's, has no interval.
     variances.loc[variances["lower"] == variances["upper"], ["lower", "upper"]] = np.nan
     columns: dict[str, Any] = {"variance": ("variance", number), **_interval_columns(alpha)}
-    return _from_frame("Variance components", variances, columns | {"share": ("share", "{:.3f}".format)})
+    shares = {
+        f"share_{end}": (header, "{:.3f}".format) for end, (header, _) in _interval_columns(alpha).items()
+    }
+    shares = {"share": ("share", "{:.3f}".format), **shares}
+    return _from_frame("Variance components", variances, columns | shares)
 
 
 def _variance_notes(fitted: Fitted, variances: pd.DataFrame) -> Iterator[str]:
-    for factor in fitted.formula.factors:
-        if factor.call == "ped":
-            name = (
-                "Heritability" if fitted.structure.domains.kinds[factor] == "additive" else "Familial share"
-            )
+    pedigrees = [factor for factor in fitted.formula.factors if factor.call == "ped"]
+    for factor in pedigrees:
+        coder: Any = fitted.reader.coders[factor]
+        yield from filter(None, [coder.source.repair])
+        if factor.label in variances.index:
+            name = "Heritability" if _is_direct(fitted, factor) else "Familial share"
             share = variances.loc[factor.label, "share"]
             yield f"{name}, given the covariates: {share:.3f}, the share of {factor.label}."
-            if is_propagated(fitted):
-                yield (
-                    "This variance comes from expectation propagation. The fitted effects use Laplace's "
-                    "approximation, which shrinks the family effects more."
-                )
-            elif fitted.family.distribution.binary:
-                yield (
-                    "With one binary response for each person, the Laplace approximation understates this "
-                    "variance severely. Read it as a lower bound, and do not rely on its interval."
-                )
+    if fitted.task.numbered:
+        yield "The fit is by expectation propagation. Its effects are those for a given subject or family."
     if (link := fitted.family.link).latent_variance is not None:
         yield f"Variances are on the latent ({link.name}) scale. One trial's is {link.latent_variance:.3g}."
     elif not fitted.family.quadratic:
         yield f"Variances are on the {link.name} scale."
+
+
+def _is_direct(fitted: Fitted, factor: Factor) -> bool:
+    """Whether a `ped` term is the additive effect of each row's own genes, and not of a parent's."""
+    if fitted.structure.domains.kinds[factor] != "additive":
+        return False
+    coders: Any = fitted.reader.coders
+    own, domains = coders[factor], fitted.structure.domains
+    people = {f: len(domains.clouds[f].points) for f in fitted.formula.factors if f.call == "ped"}
+    if own.source.descent is None or own.columns[-1] == own.source.ids.name:
+        return people[factor] == max(people.values())
+    # Under another name, ids that are all parents and have several rows each are those of dams or sires.
+    descent = own.source.descent
+    parents = np.isin(descent.genomes[domains.clouds[factor].points[:, 0]], descent.inheritance.indices)
+    return people[factor] == max(people.values()) and not parents.all()
 
 
 def _pattern_table(fitted: Fitted) -> Table:

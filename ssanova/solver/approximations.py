@@ -22,10 +22,9 @@ from ssanova.solver.likelihood import Derivatives
 from ssanova.solver.posterior import leverage_function
 from ssanova.solver.problem import ChunkRows, Predictor, Problem
 from ssanova.solver.reweighting import reweighted
-from ssanova.solver.system import System
+from ssanova.solver.system import NUDGE, System
 from ssanova.support.arrays import Array
 
-_NUDGE = 1e-5
 _SETTLED = 1e-6  # The movement of the fit at which a criterion is evaluated.
 _LEAST_COVARIATION = 0.7  # As a share of what REML's scale leads one to expect.
 
@@ -110,7 +109,7 @@ class GACV(CrossValidation):
         if not family.distribution.discrete and per_leverage < least:
             # C vanishes with the residuals, which would make interpolation the best fit of all.
             per_leverage, per_edf, per_covariation = least, 0.0, 0.0
-        nudge = _NUDGE / scale
+        nudge = NUDGE / scale
 
         def nudged_weights(chunk: Any, found: Derivatives) -> Array:
             return found.weights * (1 + nudge * per_edf) + nudge * per_leverage * replicates(chunk)
@@ -125,9 +124,8 @@ class GACV(CrossValidation):
             own = per_covariation * _slope(lambda eta: covariations(chunk, eta), found.eta)
             return rows.project((_curvature_slope(family, chunk, found) * per_weight + own) / scale)
 
-        penalty, shrinkage, _, pull = system.traces
-        value = system.minimum - penalty.sum() + per_leverage * leverage
-        gradient = 2 * pull.sum(axis=1) + (nudged.prior.membership @ nudged.diagonal - shrinkage) / nudge
+        value = system.misfit + per_leverage * leverage
+        gradient = system.misfit_slopes + (nudged.shrinkage - system.shrinkage) / nudge
         score = self.guide(reml).guarded(Score(value / scale, gradient / scale, reml(system).hessian, system))
         return _through_fit(score, predictor, predictor.total(likelihood, gradient_in_eta))
 
@@ -144,7 +142,7 @@ def _through_fit(score: Score, predictor: Predictor, sums: tuple[Array, Array]) 
     system, gradient = score.system, predictor.problem.join(*sums)
     # The fit has not quite converged; this removes the first-order error.
     value = score.value + gradient @ (system.coefficients - predictor.coefficients)
-    return Score(value, score.gradient - (gradient * system.deviations) @ system.movement, *score[2:])
+    return Score(value, score.gradient - gradient @ system.unwhitened(system.movement), *score[2:])
 
 
 def _curvature_slope(family: Family, chunk: Any, found: Derivatives) -> Array:
@@ -152,4 +150,4 @@ def _curvature_slope(family: Family, chunk: Any, found: Derivatives) -> Array:
 
 
 def _slope(function: Callable[[Array], Array], eta: Array) -> Array:
-    return (function(eta + _NUDGE) - function(eta - _NUDGE)) / (2 * _NUDGE)
+    return (function(eta + NUDGE) - function(eta - NUDGE)) / (2 * NUDGE)

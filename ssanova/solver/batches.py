@@ -1,96 +1,96 @@
-"""Block-diagonal matrices as stacks of equal-sized dense blocks."""
+"""The factorisation of a matrix that falls into small independent blocks, as stacks of dense ones."""
 
-from collections.abc import Sequence
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from ssanova.solver.triangular import lower_inverses
 from ssanova.support.arrays import Array
 
 _SIZE_RATIO = 1.25
 
 
-class Batches:
-    """Sorts items into slots: cluster by cluster, and the clusters by size.
+class Factorisation(Protocol):
+    """Of a sparse positive definite matrix C."""
+
+    log_determinant: float
+
+    @property
+    def selected(self) -> Array:
+        """The entries of C⁻¹ on the pattern of C."""
+
+    def solve(self, right: Array) -> Array:
+        """C⁻¹·right, for a matrix."""
+
+    def variances(self, rows: csr_array) -> Array:
+        """The diagonal of rows·C⁻¹·rows′."""
+
+    def root(self, rows: csr_array) -> csr_array:
+        """B, with B·B′ = rows·C⁻¹·rows′."""
+
+
+class BatchedPlan:
+    """Sorts a pattern's items into slots: block by block, and the blocks by size.
 
     Similar sizes are padded to one, since each batch costs a turn of a Python loop. `items` gives the item in
-    each slot, or -1 for padding. Items whose cluster is negative get no slot.
+    each slot, or -1 for padding.
     """
 
-    def __init__(self, clusters: Array) -> None:
-        self.size = len(clusters)
-        order = np.argsort(clusters, kind="stable")[np.count_nonzero(clusters < 0) :]
-        _, starts, sizes = np.unique(clusters[order], return_index=True, return_counts=True)
-        classes = np.ceil(np.log(sizes) / np.log(_SIZE_RATIO))
-        self.members = []
+    def __init__(self, pattern: csr_array, blocks: Array) -> None:
+        order, sizes = np.argsort(blocks, kind="stable"), np.bincount(blocks)
+        starts, classes, members = sizes.cumsum() - sizes, np.ceil(np.log(sizes) / np.log(_SIZE_RATIO)), []
         for chosen in (classes == value for value in np.unique(classes)):
             within = np.arange(sizes[chosen].max())
             positions = np.minimum(starts[chosen, None] + within, len(order) - 1)
-            self.members.append(np.where(within < sizes[chosen, None], order[positions], -1))
-        self.items = np.concatenate([members.ravel() for members in self.members])
-        self._ends = np.cumsum([members.size for members in self.members])
+            members.append(np.where(within < sizes[chosen, None], order[positions], -1))
+        self.shapes = [own.shape for own in members]
+        self.items = np.concatenate([own.ravel() for own in members])
+        self.slots = np.argsort(self.items)[-len(blocks) :]
+        self.widths = np.concatenate([np.full(own.size, own.shape[1]) for own in members])
+        self.within = np.concatenate([np.arange(own.size) % own.shape[1] for own in members])
+        row_starts = self.widths.cumsum() - self.widths
+        self.places = np.repeat(row_starts[self.slots], np.diff(pattern.indptr))
+        self.places += self.within[self.slots][pattern.indices]
+        self._padding = (row_starts + self.within)[self.items < 0]
 
-    def split(self, slots: Array) -> list[Array]:
-        """Views of an array with a row for each slot, as (clusters, size, ...) for each batch."""
-        return [
-            slots[end - members.size : end].reshape(members.shape + slots.shape[1:])
-            for members, end in zip(self.members, self._ends, strict=True)
-        ]
+    def factor(self, values: Array) -> "BatchedFactor":
+        """`values` are the pattern's entries. Raises LinAlgError unless they are positive definite."""
+        flat = np.zeros(self.widths.sum())
+        flat[self.places], flat[self._padding] = values, 1
+        pieces = np.split(flat, np.cumsum([count * size**2 for count, size in self.shapes])[:-1])
+        stacks = [piece.reshape(*shape, -1) for piece, shape in zip(pieces, self.shapes, strict=True)]
+        return BatchedFactor(self, [np.sqrt(s) if s.shape[1] == 1 else np.linalg.cholesky(s) for s in stacks])
 
-    def gather(self, matrix: csr_array) -> list[Array]:
-        """The diagonal blocks of a sparse matrix over the items."""
-        row_start, within = self._places
-        entries = matrix.tocoo()
-        inside = (row_start[entries.row] >= 0) & (row_start[entries.col] >= 0)
-        areas = [members.size * members.shape[1] for members in self.members]
-        places = row_start[entries.row[inside]] + within[entries.col[inside]]
-        flat = np.bincount(places, entries.data[inside], minlength=sum(areas))
-        pieces = np.split(flat, np.cumsum(areas)[:-1])
-        return [
-            piece.reshape(*members.shape, -1) for piece, members in zip(pieces, self.members, strict=True)
-        ]
 
-    def scatter(self, blocks: Sequence[Array]) -> csr_array:
-        """The sparse (items, slots) matrix with these blocks."""
-        columns, starts, filled = self._pattern
-        entries = np.concatenate([block.ravel() for block in blocks])
-        return csr_array((entries, columns, starts), shape=(len(self.items) + 1, len(self.items)))[filled]
+class BatchedFactor:
+    def __init__(self, plan: BatchedPlan, factors: list[Array]) -> None:
+        self._plan, self._roots = plan, [lower_inverses(factor).mT for factor in factors]
+        self._inverses = [root @ root.mT for root in self._roots]
+        self.log_determinant = float(sum(2 * np.log(factor.diagonal(0, 1, 2)).sum() for factor in factors))
 
     @cached_property
-    def _widths(self) -> Array:
-        return np.concatenate([np.full(members.size, members.shape[1]) for members in self.members])
+    def selected(self) -> Array:
+        return np.concatenate([inverse.ravel() for inverse in self._inverses])[self._plan.places]
+
+    def solve(self, right: Array) -> Array:
+        slots, start = right.take(self._plan.items, axis=0), 0
+        for inverse, (count, size) in zip(self._inverses, self._plan.shapes, strict=True):
+            part = slots[start : (start := start + count * size)].reshape(count, size, -1)
+            part[:] = inverse * part if size == 1 else inverse @ part
+        return slots.take(self._plan.slots, axis=0)
+
+    def variances(self, rows: csr_array) -> Array:
+        return self.root(rows).power(2).sum(axis=1)
+
+    def root(self, rows: csr_array) -> csr_array:
+        return rows @ self._root
 
     @cached_property
-    def _within(self) -> Array:
-        return np.concatenate([np.arange(members.size) % members.shape[1] for members in self.members])
-
-    @cached_property
-    def _slots(self) -> Array:
-        """Each item's slot; one past the last for an item that has none."""
-        slots = np.full(self.size, len(self.items))
-        slots[self.items[self.items >= 0]] = np.flatnonzero(self.items >= 0)
-        return slots
-
-    @cached_property
-    def _places(self) -> tuple[Array, Array]:
-        """For each item, where its row starts among all the blocks' entries, and its column in a block."""
-        row_start = np.append(np.cumsum(self._widths) - self._widths, -1)
-        return row_start[self._slots], np.append(self._within, -1)[self._slots]
-
-    @cached_property
-    def _pattern(self) -> tuple[Array, Array, Array]:
-        ends = np.cumsum(self._widths)
-        first_column = np.arange(len(self.items)) - self._within
-        columns = np.arange(ends[-1]) + np.repeat(first_column - (ends - self._widths), self._widths)
-        return columns, np.concatenate([[0], ends, ends[-1:]]), self._slots
-
-
-def semidefinite_roots(blocks: Array) -> Array:
-    """Lower-triangular roots of a stack of blocks, which may be singular, or indefinite through rounding."""
-    jitter = 1e-10
-    while True:
-        try:
-            return np.linalg.cholesky(blocks + jitter * np.eye(blocks.shape[-1]))
-        except np.linalg.LinAlgError:
-            jitter *= 10
+    def _root(self) -> csr_array:
+        plan, ends = self._plan, self._plan.widths.cumsum()
+        first_column = np.arange(len(plan.items)) - plan.within
+        columns = np.arange(ends[-1]) + np.repeat(first_column - (ends - plan.widths), plan.widths)
+        entries = np.concatenate([root.ravel() for root in self._roots])
+        return csr_array((entries, columns, np.append(0, ends)), shape=(len(plan.items),) * 2)[plan.slots]

@@ -57,14 +57,13 @@ class REML:
     selection: Array
 
     def __call__(self, system: System) -> Score:
-        penalty, shrinkage, overlap, pull = system.traces
         scale = self.scale(system)
-        slope, curvature = penalty / scale, (np.diag(penalty) - 2 * pull) / scale
+        slope, hessian = system.penalties / scale, system.curvature(scale)
         if not self.held_scale(system) and scale > self.noise.least:
-            curvature -= np.outer(slope, slope) / self.freedom(system)
-        gradient = slope + shrinkage - system.prior.ranks
-        hessian = curvature + np.diag(shrinkage) - overlap
-        return self.guarded(Score(self.value(system), gradient, hessian, system))
+            hessian = hessian - np.outer(slope, slope) / self.freedom(system)
+        return self.guarded(
+            Score(self.value(system), slope + system.shrinkage - system.sizes, hessian, system)
+        )
 
     def value(self, system: System) -> float:
         """The criterion without its guards, which needs no traces."""
@@ -108,10 +107,8 @@ class REML:
             value, gradient = value + paid.sum(), gradient - share
             hessian = hessian + np.diag(share * (1 - share))
         if self._may_crowd(system):
-            smooth = ~system.prior.random
-            _, shrinkage, overlap, _ = system.traces
             cost, slope, curvature = self._crowding(_smooth_edf(system), system)
-            edf_slope = overlap[smooth].sum(axis=0) - shrinkage * smooth
+            edf_slope = system.edf_slopes(~system.prior.random)
             value, gradient = value + cost, gradient + slope * edf_slope
             hessian = hessian + curvature * np.outer(edf_slope, edf_slope) - np.diag(slope * edf_slope / 3)
         return Score(float(value), gradient, hessian, system)
@@ -143,15 +140,16 @@ class GCV(REML):
     alpha: float
 
     def __call__(self, system: System) -> Score:
-        penalty, shrinkage, overlap, pull = system.traces
-        squares, edf, count = system.minimum - penalty.sum(), system.edf, self.noise.count
+        squares, edf, count = system.misfit, system.edf, self.noise.count
         value = float(self._score(squares, edf, system))
         if not np.isfinite(value):
             raise np.linalg.LinAlgError("Past its pole, GCV would choose interpolation.")
         held, edf_weight = self.held_scale(system), 2 * self.alpha
         squares_weight = 1 / held if held else count / floored(squares, system)
         edf_weight *= 1 if held else count / (count - self.alpha * edf)
-        gradient = 2 * squares_weight * pull.sum(axis=1) + edf_weight * (overlap.sum(axis=1) - shrinkage)
+        gradient = squares_weight * system.misfit_slopes + edf_weight * system.edf_slopes(
+            ~system.prior.angular
+        )
         return self.guarded(Score(value, gradient, super().__call__(system).hessian, system))
 
     def along(self, profile: Profile) -> Array:

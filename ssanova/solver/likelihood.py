@@ -37,6 +37,11 @@ class Likelihood:
     independent: ClassVar[bool] = True  # Whether each unit is one row.
 
     @property
+    def exact(self) -> "Likelihood":
+        """The likelihood that this one stands in for, if any."""
+        return self
+
+    @property
     def quadratic(self) -> bool:
         """Whether one pass over the rows describes it everywhere."""
         return self.family.quadratic

@@ -1,8 +1,8 @@
 """Variances of linear functions of the coefficients."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -15,42 +15,51 @@ from ssanova.support.arrays import Array
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """The coefficients' distribution at unit scale, in the order that design rows use.
+    """The coefficients' distribution at unit scale.
 
-    The solver's dense coefficients (the design's, then any kept random ones) have `covariance`. Given them,
-    the random coefficients move along their slopes and vary independently by `conditional_root`.
+    The dense ones have `covariance`. Given them, the random ones move along the system's slopes, and vary as
+    it says. All move together along each column of `shifts`, by an independent standard normal.
     """
 
-    system: System
+    system: Any
     covariance: Array
+    shifts: Array
+    # Posteriors at other values of weakly determined variances, each with its scale over the fit's.
+    alternatives: tuple[tuple[float, "Posterior"], ...] = ()
 
     @classmethod
     def of(cls, system: System) -> "Posterior":
         """The posterior at the system's smoothing parameters."""
-        return cls(system, system.unscaled(system.inverse))
-
-    @cached_property
-    def _random_given(self) -> tuple[Array, csr_array]:
-        return self.system.random_given()
-
-    @property
-    def conditional_root(self) -> csr_array:
-        return self._random_given[1]
+        return cls(system, system.unscaled(system.inverse), np.zeros((len(system.solution), 0)))
 
     def widened(self, added: Array) -> "Posterior":
         """With more covariance among the dense coefficients."""
-        return Posterior(self.system, self.covariance + added)
+        return replace(self, covariance=self.covariance + added)
+
+    @property
+    def dense_covariance(self) -> Array:
+        shifts = self.shifts[: len(self.covariance)]
+        return self.covariance + shifts @ shifts.T
 
     def through_dense(self, rows: Array, random_rows: csr_array) -> Array:
-        """How design rows with a random part depend on the solver's dense coefficients."""
-        combined = random_rows @ self._random_given[0]
-        combined[:, : rows.shape[1]] += rows
-        return combined
+        """How design rows with a random part depend on the dense coefficients."""
+        return rows + random_rows @ self.system.random_slopes
+
+    def shifted(self, rows: Array, random_rows: csr_array) -> Array:
+        return rows @ self.shifts[: rows.shape[1]] + random_rows @ self.shifts[rows.shape[1] :]
+
+    def own_variances(self, random_rows: csr_array) -> Array:
+        """What is unknown of the random effects, given the dense coefficients."""
+        own = self.system.random_variances(random_rows)
+        others = (ratio * other.own_variances(random_rows) for ratio, other in self.alternatives)
+        return own + np.maximum(sum(other - own for other in others) / 2, 0)
 
     def variances(self, rows: Array, random_rows: csr_array) -> Array:
         """The variance of each row's linear function."""
-        own = (random_rows @ self.conditional_root).power(2).sum(axis=1)
-        return own + quadratic_forms(self.through_dense(rows, random_rows), self.covariance)
+        variances = quadratic_forms(self.through_dense(rows, random_rows), self.covariance)
+        if self.shifts.size:
+            variances += np.square(self.shifted(rows, random_rows)).sum(axis=1)
+        return variances + self.own_variances(random_rows)
 
 
 def leverage_function(problem: Problem, system: System) -> Callable[[ChunkRows], Array]:

@@ -9,9 +9,9 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse import csr_array
 
-from ssanova.solver.blocks import BlockEquations
 from ssanova.solver.layout import Layout
 from ssanova.solver.likelihood import Derivatives, Likelihood
+from ssanova.solver.random_system import RandomEquations
 from ssanova.solver.sample import Observations, Result, Sample, Sums, Values
 from ssanova.solver.system import Equations, Prior
 from ssanova.support.arrays import Array
@@ -54,7 +54,7 @@ class RowBuilder(Protocol):
 
 
 class Basis(Protocol):
-    """What the solver needs to know of a design. `prior` is in the solver's order, random columns last."""
+    """What the solver needs to know of a design. Its random columns follow the dense ones."""
 
     dense_count: int
     random_key: Hashable  # Bases with equal keys give the same random rows.
@@ -82,6 +82,7 @@ class Task:
     average: float
     shift: float
     compiled: bool = False  # Whether passes may use the compiled loops.
+    numbered: bool = False  # Whether the rows have the numbers that expectation propagation needs.
     pearson: bool = False  # Whether they find Pearson's statistic too.
 
 
@@ -131,8 +132,9 @@ class Problem:
         builder = basis.builder(task.row_count, task.compiled and basis.layout is None)
         key = builder.key, basis.random_key
         if cache is None or cache.key != key:
+            random_count = 0 if basis.layout is None else basis.layout.pattern.size
             # Every chunk returns a row for each random coefficient, so there must not be many chunks.
-            cache = RowCache(key, task.sample.split(max(builder.chunk_size, len(basis.prior.variance) // 2)))
+            cache = RowCache(key, task.sample.split(max(builder.chunk_size, random_count // 2)))
         return cls(basis, task, builder, cache, on_pass)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -161,8 +163,7 @@ class Problem:
 
     def join(self, dense: Array, random: Array) -> Array:
         """Sums of `ChunkRows.project` in the solver's order."""
-        dense, layout = self.builder.reduce(dense), self.basis.layout
-        return dense if layout is None else np.append(dense, random @ layout.loading)
+        return np.append(self.builder.reduce(dense), random)
 
     def equations(
         self,
@@ -211,19 +212,12 @@ class Problem:
         products, information, total, cross, random_cross, *random, deviance, surplus = totals
         shared: dict[str, Any] = {"likelihood": likelihood, "about": about, "local_sums": sums}
         shared |= {"deviance": deviance, "surplus": surplus, "information": information}
-        cross, layout = self.join(cross, random_cross), self.basis.layout
+        shared["dense"], layout = _bordered(products, self.builder.reduce(cross), total), self.basis.layout
         if layout is None:
-            return Equations(dense=_bordered(products, cross, total), **shared)
-        mixed, random_products = random
-        mixed = np.hstack([mixed, (random_products @ layout.kept_loading).toarray()])
-        kept = mixed[layout.kept]
-        products = np.vstack([np.hstack([products, kept[:, : len(products)].T]), kept])
-        return BlockEquations(
-            dense=_bordered(products, cross[: len(products)], total),
-            layout=layout,
-            blocks=layout.whitened_blocks(random_products),
-            coupling=np.column_stack([layout.eliminated_loading.T @ mixed, cross[len(products) :]]),
-            **shared,
+            return Equations(**shared)
+        coupling = np.column_stack([random[0], random_cross])
+        return RandomEquations(
+            layout=layout, random=layout.pattern.values(random[1]), coupling=coupling, **shared
         )
 
 
@@ -236,7 +230,7 @@ class Predictor:
 
     @cached_property
     def _parts(self) -> tuple[Array, Array]:
-        dense, random = separated(self.problem.basis, self.coefficients)
+        dense, random = np.split(self.coefficients, [self.problem.basis.dense_count])
         return self.problem.builder.expand(dense), random
 
     def eta(self, chunk: Observations, rows: ChunkRows) -> Array:
@@ -258,12 +252,6 @@ class Predictor:
             return function(chunk, rows, likelihood.derivatives(chunk, self.eta(chunk, rows)))
 
         return self.problem.sample.total(sums)
-
-
-def separated(basis: Basis, coefficients: Array) -> tuple[Array, Array]:
-    """The solver's coefficients as those of the design's dense and random rows."""
-    dense, random = coefficients[: basis.dense_count], coefficients[basis.dense_count :]
-    return dense, random if basis.layout is None else basis.layout.loading @ random
 
 
 def _cross_products(

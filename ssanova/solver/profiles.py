@@ -41,25 +41,25 @@ class Profile:
         self.log_determinant = np.log(self.stretch).sum(axis=1) - len(self.columns) * offsets
 
     @cached_property
-    def _others(self) -> Array:
-        """The rows of U for the other penalised coefficients, and zero elsewhere."""
+    def _others(self) -> tuple[Array, Array]:
+        """The rows of U for the other coefficients, and those times the penalty's matrix."""
         selector = np.zeros((len(self.system.solution), len(self.columns)))
         selector[self.columns] = self.vectors
-        others = self.system.solve(selector) * self.system.prior.penalised[:, None]
+        others = self.system.solve(selector)
         others[self.columns] = 0
-        return others
+        return others, self.system.penalised(others)
 
     @cached_property
     def edf_change(self) -> Array:
         own = self.shrinkage.sum() - self.factor * (self.shrinkage / self.stretch).sum(axis=1)
-        return own + self.change @ np.square(self._others).sum(axis=0)
+        return own + self.change @ np.multiply(*self._others).sum(axis=0)
 
     @cached_property
     def penalty(self) -> Array:
         """The total penalty along the profile."""
-        moves, others = self.change * self.effects, self._others
-        rest = self.system.traces.penalty.sum() - self.effects @ self.effects
-        rest += ((moves @ (others.T @ others) - 2 * self.system.solution @ others) * moves).sum(axis=1)
+        moves, (others, pulled), system = self.change * self.effects, self._others, self.system
+        rest = system.minimum - system.misfit - self.effects @ self.effects
+        rest += ((moves @ (others.T @ pulled) - 2 * system.solution @ pulled) * moves).sum(axis=1)
         return rest + self.factor * np.square(self.effects / self.stretch).sum(axis=1)
 
     def rho_for(self, edf: float) -> float:

@@ -46,6 +46,14 @@ class Observations:
         """The rows that a factor's values are for."""
         return slice(None)
 
+    def with_neighbours(self, rows: Any) -> Any:
+        """Sparse rows, each plus those that share a unit with it."""
+        return rows
+
+    def for_values(self, array: Array) -> Array:
+        """From an entry for each response to one for each row of the values."""
+        return array
+
     def units(self) -> "Observations":
         """One row for each response."""
         return self

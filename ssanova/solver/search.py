@@ -11,10 +11,11 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from scipy.linalg.lapack import dsyevd
 
+from ssanova.solver.correlations import LARGEST_ANGLE
 from ssanova.solver.criteria import REML, Score
 from ssanova.solver.problem import Subspace
 from ssanova.solver.profiles import Profile
-from ssanova.solver.reweighting import MOST_STEPS
+from ssanova.solver.reweighting import MOST_STEPS, ROUNDING
 from ssanova.solver.system import System
 from ssanova.support.arrays import Array
 from ssanova.support.hyperparameters import Hyperparameter
@@ -39,14 +40,15 @@ class Range:
     upper: Array
 
     @classmethod
-    def of(cls, subspaces: Sequence[Subspace], information: float) -> "Range":
+    def of(cls, subspaces: Sequence[Subspace], information: float, angles: int) -> "Range":
         def at(variance: Callable[[Subspace], float]) -> Array:
             return np.log([information * variance(subspace) for subspace in subspaces])
 
         last = at(lambda s: s.variances[-1] / s.copies)
         start = at(lambda s: s.variances[: s.expected_edf][-1] / s.copies)
         vanishing = at(lambda s: s.variances.sum())
-        return cls(last - 22, last - 6, start, vanishing, vanishing + 11)
+        marks = np.array([last - 22, last - 6, start, vanishing, vanishing + 11])
+        return cls(*np.hstack([marks, np.outer([-1, -1, 0, 1, 1], np.full(angles, LARGEST_ANGLE))]))
 
     def within(self, lowest: Array, highest: Array) -> "Range":
         """The part between two bounds, or their nearer end if that lies outside."""
@@ -59,7 +61,7 @@ class Range:
 
     def profiles(self, system: System) -> list[Profile]:
         """The profile of each subspace that has one in closed form."""
-        closed = np.flatnonzero(~system.prior.random & (system.prior.ranks > 0)).tolist()
+        closed = np.flatnonzero(~system.prior.random & system.prior.present).tolist()
         lowest = np.minimum(self.saturated, system.rho - LONGEST_STEP)
         return [Profile(system, j, lowest[j], self.vanishing[j] + 2 * LONGEST_STEP) for j in closed]
 
@@ -78,7 +80,7 @@ def minimise(
 ) -> Found:
     """Newton's method, or BFGS from the score's approximate Hessian, until a step would gain `tolerance`."""
     score = _first_finite(objective, np.clip(start, limits.lower, limits.upper), limits)
-    hessian = score.hessian if exact_hessian else _positive(score.hessian, _stiffness(score.system))
+    hessian = score.hessian if exact_hessian else _positive(score.hessian, score.system)
     for _ in range(MOST_STEPS):
         step = _step(score, hessian, limits)
         promise = float(score.gradient @ (score.system.rho - _moved(score, step, limits)))
@@ -105,7 +107,7 @@ def restarts(system: System, criterion: REML, limits: Range, gain: float) -> lis
     if system.prior.random.any():
         edf = system.subspace_edf
         stranded = (system.rho > limits.vanishing + 2) & (criterion(system).gradient > ACCEPTABLE * edf)
-        stranded &= system.prior.random & (limits.lower < limits.upper)
+        stranded &= system.prior.random & ~system.prior.angular & (limits.lower < limits.upper)
         gains += [(0.0, j, limits.vanishing[j]) for j in np.flatnonzero(stranded).tolist()]
     gains.sort()
     points = []
@@ -122,47 +124,52 @@ def minimise_along(
     parameter: Hyperparameter,
     here: tuple[float, float, Result],
     tolerance: float,
+    step: float = 0.5,
 ) -> tuple[float, Result]:
-    """Successive parabolas through the best point and its neighbours, for a criterion with no derivative.
+    """Successive parabolas through the best point and the nearest two, for a criterion with no derivative.
 
     `evaluate` takes a value and the best result so far, and gives the criterion and a result. `here` holds a
-    value with both.
+    value with both. `step` is the first.
     """
-    lowest, highest = parameter.to_search([parameter.lowest, parameter.highest])
+    ends = parameter.to_search([parameter.lowest, parameter.highest])
     known = {float(parameter.to_search(here[0])): here[1]}
     best = here[1:]
     for _ in range(MOST_STEPS):
-        point = _next_point(known, lowest, highest, tolerance)
-        if point is None or point in known:
+        point = _next_point(known, ends, step, tolerance)
+        if point is None or np.isclose(point, list(known), 0, ROUNDING).any():
             break
         found = evaluate(float(parameter.from_search(point)), best[1])
         known[point], best = found[0], min(best, found, key=lambda pair: pair[0])
     return best
 
 
-def _next_point(known: dict[float, float], lowest: float, highest: float, tolerance: float) -> float | None:
-    points = sorted(known)
-    place = min(range(len(points)), key=lambda k: known[points[k]])
-    best = points[place]
-    if len(points) == 1:
-        return best + 1 / 2 if best + 1 / 2 < highest else best - 1 / 2
-    if place in (0, len(points) - 1):
-        inner = points[1] if place == 0 else points[-2]
-        outward = float(np.clip(best + 2 * (best - inner), lowest, highest))
-        if known[inner] - known[best] < tolerance and len(points) > 2:
-            return None  # The criterion has levelled off.
-        return outward if not np.isclose(outward, best) else (best + inner) / 2
-    below, above = best - points[place - 1], points[place + 1] - best
-    falling = (known[points[place - 1]] - known[best]) / below
-    rising = (known[points[place + 1]] - known[best]) / above
-    bend = (falling + rising) / (below + above)
-    step = (falling * above - rising * below) / (2 * (falling + rising)) if bend > 0 else 0.0
+def _next_point(known: dict[float, float], ends: Array, step: float, tolerance: float) -> float | None:
+    best = min(known, key=known.__getitem__)
+    points = np.array(sorted(known, key=lambda point: abs(point - best))[:3]) - best
+    below = max((point for point in known if point < best), default=ends[0]) - best
+    above = min((point for point in known if point > best), default=ends[1]) - best
+    if len(points) < 3:
+        move = -points[-1] or (step if above > -below else -step)
+        return best + (float(np.clip(move, below, above)) or points[-1] / 2)
+    slopes = (
+        np.array([known[min(known, key=lambda k: abs(k - best - p))] - known[best] for p in points[1:]])
+        / points[1:]
+    )
+    bend = (slopes[0] - slopes[1]) / (points[1] - points[2])
+    slope = slopes[0] - bend * points[1]
+    move = float(np.clip(-slope / (2 * bend) if bend > 0 else -np.sign(slope) * np.inf, -2, 2))
+    if not below < move < above:  # Past a worse point, go halfway to it. Past an end, go there.
+        limit = above if move > 0 else below
+        move = (
+            limit if (limit > 0 and best >= max(known)) or (limit < 0 and best <= min(known)) else limit / 2
+        )
     # The cubic term, if it is about as large as the quadratic, moves the minimum by this much.
-    doubt = below * above / 6
-    if bend * (abs(step) + doubt) ** 2 < tolerance:
+    doubt = abs(points[1] * points[2]) / 6
+    if -(slope + bend * move) * move + max(bend, 0) * doubt**2 < tolerance:
         return None
-    shortest = min(np.sqrt(tolerance / bend), max(below, above) / 2)
-    return best + (step if abs(step) > shortest else shortest * (1 if above > below else -1))
+    return best + (
+        move if abs(move) > doubt / 2 else np.clip(doubt * np.sign(above + below), below / 2, above / 2)
+    )
 
 
 def _first_finite(objective: Objective, rho: Array, limits: Range) -> Score:
@@ -176,20 +183,22 @@ def _first_finite(objective: Objective, rho: Array, limits: Range) -> Score:
 
 
 def _stiffness(system: System) -> Array:
-    """Σ a·(1 − a) over a subspace's shrinkage factors: the scale of any criterion's curvature in its ρ."""
-    return np.maximum(system.traces.shrinkage - system.traces.overlap.diagonal(), FINE**2)
+    return np.maximum(system.stiffness, FINE**2)
 
 
-def _spectrum(hessian: Array, stiffness: Array) -> tuple[Array, Array, Array]:
-    root = np.sqrt(stiffness)
+def spectrum(hessian: Array, stiffness: Array) -> tuple[Array, Array, Array]:
+    """Positive eigenvalues and the vectors of a Hessian, in the units that it gives last."""
+    root = np.sqrt(np.maximum(stiffness, FINE**2))
     values, vectors, _ = dsyevd(hessian / root / root[:, None])
     return np.maximum(np.abs(values), 1e-3), vectors, root[:, None]
 
 
-def _positive(hessian: Array, stiffness: Array) -> Array:
-    if not len(stiffness):
+def _positive(hessian: Array, system: System) -> Array:
+    """A cautious start for BFGS. The curvature in a random term's parameters is positive already."""
+    if not len(hessian):
         return hessian
-    values, vectors, root = _spectrum(hessian, stiffness)
+    own = np.minimum(np.abs(hessian.diagonal()), _stiffness(system))
+    values, vectors, root = spectrum(hessian, np.where(system.prior.random, own, _stiffness(system)))
     return (root * vectors * np.maximum(values, 0.3)) @ (root * vectors).T
 
 
@@ -198,11 +207,11 @@ def _step(score: Score, hessian: Array, limits: Range) -> Array:
     blocked = np.where(
         gradient < 0, rho >= limits.upper - (limits.upper > limits.vanishing), rho <= limits.lower
     )
-    free = ~blocked & (limits.lower < limits.upper) & (score.system.prior.ranks > 0)
+    free = ~blocked & (limits.lower < limits.upper) & score.system.prior.present
     step = np.zeros(len(rho))
     if not free.any():
         return step
-    values, vectors, root = _spectrum(hessian[free][:, free], _stiffness(score.system)[free])
+    values, vectors, root = spectrum(hessian[free][:, free], _stiffness(score.system)[free])
     vectors /= root
     step[free] = -vectors @ (gradient[free] @ vectors / values)
     clipped = np.clip(step, -LONGEST_STEP, LONGEST_STEP)
@@ -214,6 +223,7 @@ def _step(score: Score, hessian: Array, limits: Range) -> Array:
 def _descend(objective: Objective, score: Score, step: Array, limits: Range) -> Score | None:
     # On the way to λ = ∞ Newton's steps are all of length 1. Go there at once; `restarts` undoes a mistake.
     leaving = (score.system.subspace_edf < _SMALL_EDF) & (step > 1 - _SMALL_EDF) & (score.gradient < 0)
+    leaving &= ~score.system.prior.angular
     trials = [np.where(leaving, np.inf, step)] if leaving.any() else []
     return _first_lower(objective, score, chain(trials, (step / 3**halving for halving in range(6))), limits)
 
@@ -241,6 +251,6 @@ def _updated(hessian: Array, before: Score, after: Score) -> Array:
     near = np.abs(np.log(ratio)) < 1
     step, change = step * near, change * near
     bent = hessian @ step
-    if change @ step <= NEAR * (bent @ step) or not step.any():
+    if change @ step <= ACCEPTABLE * (bent @ step) or not step.any():
         return hessian
     return hessian - np.outer(bent, bent) / (bent @ step) + np.outer(change, change) / (change @ step)

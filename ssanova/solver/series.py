@@ -27,6 +27,10 @@ class SeriesObservations(Observations):
 
     gaps: Array
 
+    def with_neighbours(self, rows: csr_array) -> csr_array:
+        places = np.arange(len(self.gaps))
+        return rows + rows[places - np.isfinite(self.gaps)]
+
     def split(self, size: int) -> list[Self]:
         pieces = []
         for rows in even_chunks(len(self.gaps), size):

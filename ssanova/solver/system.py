@@ -12,24 +12,33 @@ harmless.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf
-from scipy.sparse import csr_array
 
 from ssanova.solver.likelihood import Likelihood
 from ssanova.solver.triangular import lower_gram, lower_inverse
 from ssanova.support.arrays import Array
 
+NUDGE = 1e-5  # The step of a finite difference.
+
 
 @dataclass(frozen=True, eq=False)
 class Prior:
-    """Each coefficient's subspace and variance v. Subspace -1 is not tuned; v = ∞ is free, v = 0 absent."""
+    """Each dense coefficient's subspace and variance v. Subspace -1 is untuned; v = ∞ is free, 0 absent.
+
+    The parameters ρ are one for each subspace, and then some `angles` for correlations of random terms.
+    """
 
     subspace: Array
     variance: Array
-    random: Array  # For each subspace, whether it belongs to a random term.
+    random: Array  # For each parameter, whether it belongs to a random term.
+    angles: int = 0
+
+    @cached_property
+    def angular(self) -> Array:
+        return np.arange(len(self.random)) >= len(self.random) - self.angles
 
     @cached_property
     def penalised(self) -> Array:
@@ -37,12 +46,13 @@ class Prior:
 
     @cached_property
     def membership(self) -> Array:
-        """A (subspaces, coefficients) indicator."""
+        """A (parameters, coefficients) indicator."""
         return (self.subspace == np.arange(len(self.random))[:, None]).astype(float)
 
     @cached_property
-    def ranks(self) -> Array:
-        return self.membership.sum(axis=1)
+    def present(self) -> Array:
+        """Whether each parameter has any coefficients to act on."""
+        return self.random | self.membership.any(axis=1)
 
     @cached_property
     def free_count(self) -> int:
@@ -62,15 +72,14 @@ class Prior:
         return starts, self.membership[:, starts]
 
     def sums(self, rows: Array) -> Array:
-        """For each subspace, the sum of its rows. There is a row for each of the first coefficients."""
+        """For each parameter, the sum of the rows of its coefficients."""
         starts, membership = self._runs
-        count = np.searchsorted(starts, len(rows))
-        return membership[:, :count] @ np.add.reduceat(rows, starts[:count])
+        return membership @ np.add.reduceat(rows, starts)
 
     def without(self, columns: Array) -> "Prior":
         subspace, variance = self.subspace.copy(), self.variance.copy()
         subspace[columns], variance[columns] = -1, 0
-        return Prior(subspace, variance, self.random)
+        return Prior(subspace, variance, self.random, self.angles)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -94,20 +103,11 @@ class Equations:
         return float(step @ self.dense[:-1, :-1] @ step)
 
 
-class Traces(NamedTuple):
-    """Sums over subspaces j and k, from which every criterion's derivatives in ρ follow."""
-
-    penalty: Array  # |b_j|²
-    shrinkage: Array  # tr V_jj
-    overlap: Array  # |V_jk|²
-    pull: Array  # b_j′·V_jk·b_k
-
-
 class System:
     """The solution at one set of smoothing parameters, by a dense Cholesky factor.
 
-    Another factorisation subclasses it. It first eliminates the coefficients that follow the dense ones,
-    which leaves the cross-products `reduced`, and extends `solve`, `diagonal`, `overlap` and `random_given`.
+    Parameter j changes the penalty at the rate P_j, which for a dense subspace selects its coefficients. The
+    subclass for random terms first eliminates those, which leaves the cross-products `reduced`.
     """
 
     def __init__(self, equations: Equations, prior: Prior, rho: Array, reduced: Array | None = None) -> None:
@@ -115,10 +115,10 @@ class System:
         self.reduced = equations.dense if reduced is None else reduced
         self.deviations = prior.deviations(rho)
         self.dense_count = count = len(self.reduced) - 1
-        dense = self.deviations[:count]
+        dense = self.deviations
         matrix = self.reduced[:-1, :-1] * dense
         matrix *= dense[:, None]
-        matrix.ravel()[:: count + 1] += prior.penalised[:count]
+        matrix.ravel()[:: count + 1] += prior.penalised
         factor, failed = dpotrf(matrix.T, lower=1, overwrite_a=1)
         if failed:
             raise np.linalg.LinAlgError("The penalised system is not positive definite.")
@@ -137,54 +137,93 @@ class System:
         """V·right, for a matrix with a row for each coefficient."""
         return self.inverse @ right
 
-    @cached_property
-    def diagonal(self) -> Array:
-        """The diagonal of V."""
-        return self.inverse.diagonal()
-
-    def overlap(self) -> Array:
-        """|V_jk|², for each pair of subspaces."""
-        return self.prior.sums(self.prior.sums(self.inverse**2).T)
-
-    def random_given(self) -> tuple[Array, csr_array]:
-        """The random coefficients given the dense ones: their slopes, and a root of their covariance."""
-        return np.zeros((0, self.dense_count)), csr_array((0, 0))
-
-    @cached_property
-    def movement(self) -> Array:
-        """Minus the derivative of the solution in each ρ, as columns."""
-        return self.prior.sums(self.inverse * self.solution[:, None]).T
-
-    @cached_property
-    def traces(self) -> Traces:
-        membership = self.prior.membership
-        pull = (membership * self.solution) @ self.movement
-        return Traces(membership @ self.solution**2, membership @ self.diagonal, self.overlap(), pull)
-
-    @property
-    def coefficients(self) -> Array:
-        """The coefficients on their own scale."""
-        return self.solution * self.deviations
+    def unwhitened(self, array: Array) -> Array:
+        """A solution, or columns of them, on the coefficients' own scale."""
+        return (array.T * self.deviations).T
 
     def unscaled(self, matrix: Array) -> Array:
         """A covariance of the dense part of the solution, as one of the coefficients."""
-        deviations = self.deviations[: self.dense_count]
-        return matrix * deviations * deviations[:, None]
+        return matrix * self.deviations * self.deviations[:, None]
 
-    @cached_property
-    def column_edf(self) -> Array:
-        """Each coefficient's effective degrees of freedom."""
-        return 1 - self.prior.penalised * self.diagonal
-
-    @property
-    def subspace_edf(self) -> Array:
-        return self.prior.membership @ self.column_edf
-
-    @property
-    def edf(self) -> float:
-        return float(self.column_edf.sum())
+    def penalised(self, array: Array) -> Array:
+        """The whole penalty's matrix times a solution, or columns of them."""
+        return (array.T * self.prior.penalised).T
 
     def penalty(self, coefficients: Array) -> float:
         """The penalty on any coefficients."""
         present = (self.prior.penalised > 0) & (self.deviations > 0)
         return float(np.square(coefficients[present] / self.deviations[present]).sum())
+
+    @cached_property
+    def coefficients(self) -> Array:
+        return self.unwhitened(self.solution)
+
+    @cached_property
+    def moved(self) -> Array:
+        """The columns that `penalised` takes to each P_j·b."""
+        return self.prior.membership.T * self.solution[:, None]
+
+    @cached_property
+    def movement(self) -> Array:
+        """V·P_j·b as columns, which is minus the derivative of the solution."""
+        return self.prior.sums(self.inverse * self.solution[:, None]).T
+
+    @cached_property
+    def penalties(self) -> Array:
+        """b′·P_j·b."""
+        return self.penalised(self.solution) @ self.moved
+
+    @cached_property
+    def pull(self) -> Array:
+        """b′·P_j·V·P_k·b."""
+        return self.penalised(self.moved).T @ self.movement
+
+    @cached_property
+    def sizes(self) -> Array:
+        """tr P_j."""
+        return self.prior.membership.sum(axis=1)
+
+    @cached_property
+    def shrinkage(self) -> Array:
+        """tr V·P_j."""
+        return self.prior.membership @ self.inverse.diagonal()
+
+    @cached_property
+    def _overlap(self) -> Array:
+        """tr V·P_j·V·P_k, for dense subspaces."""
+        return self.prior.sums(self.prior.sums(self.inverse**2).T)
+
+    @property
+    def stiffness(self) -> Array:
+        """The scale of a criterion's curvature in each parameter: Σ a·(1 − a) over its shrinkage factors."""
+        return self.shrinkage - self._overlap.diagonal()
+
+    def curvature(self, scale: float) -> Array:
+        """The second derivatives of D/σ² + log|A|."""
+        return np.diag(self.penalties / scale + self.shrinkage) - 2 * self.pull / scale - self._overlap
+
+    @property
+    def misfit(self) -> float:
+        """D less the penalty."""
+        return self.minimum - float(self.penalised(self.solution) @ self.solution)
+
+    @property
+    def misfit_slopes(self) -> Array:
+        return 2 * self.pull @ ~self.prior.angular
+
+    @cached_property
+    def column_edf(self) -> Array:
+        """Each dense coefficient's effective degrees of freedom."""
+        return 1 - self.prior.penalised * self.inverse.diagonal()
+
+    @cached_property
+    def subspace_edf(self) -> Array:
+        return self.prior.membership @ self.column_edf
+
+    @property
+    def edf(self) -> float:
+        return float(self.column_edf.sum() + self.subspace_edf @ self.prior.random)
+
+    def edf_slopes(self, chosen: Array) -> Array:
+        """The derivatives of the summed edf of some subspaces."""
+        return chosen @ self._overlap - self.shrinkage * chosen

@@ -9,6 +9,7 @@ from ssanova.solver.approximations import Approximation, Laplace
 from ssanova.solver.criteria import REML, Noise, Score
 from ssanova.solver.likelihood import Likelihood
 from ssanova.solver.problem import Predictor, Problem
+from ssanova.solver.propagation import Propagation
 from ssanova.solver.reweighting import MOST_STEPS, advanced, movement
 from ssanova.solver.search import (
     ACCEPTABLE,
@@ -89,7 +90,9 @@ class State:
 
 def marginal_likelihood(problem: Problem, state: State) -> Approximation:
     """The approximation of REML that serves: on the working data, unless that would shrink random terms."""
-    return Approximation() if problem.basis.layout is None or state.likelihood.family.quadratic else Laplace()
+    if problem.basis.layout is None or state.likelihood.family.quadratic:
+        return Approximation()
+    return Propagation() if problem.task.numbered else Laplace()
 
 
 def by_reml(problem: Problem, state: State, lowest: Array, highest: Array) -> State:
@@ -109,7 +112,7 @@ def begun(
     tolerance: float = FINE,
 ) -> State:
     """The nearest minimum on new equations or under new rules. `start` is NaN where nothing is known."""
-    limits = Range.of(problem.basis.subspaces, equations.information)
+    limits = Range.of(problem.basis.subspaces, equations.information, problem.basis.prior.angles)
     limits = limits.within(limits.start - rules.deepest, limits.upper)
     limits = limits.within(*np.minimum([rules.lowest, rules.highest], limits.upper + LONGEST_STEP))
     reml = REML(rules.noise, np.where(rules.selected, limits.vanishing, -np.inf))
@@ -186,9 +189,9 @@ def settled(problem: Problem, state: State, tolerance: float, trial: bool = Fals
 def _drifting(state: State) -> list[int]:
     """The unpenalised coefficients that may be on their way to infinity."""
     system, about = state.system, state.system.equations.about
-    if about is None or not state.likelihood.family.distribution.discrete:
+    if about is None or state.likelihood.quadratic or not state.likelihood.family.distribution.discrete:
         return []
-    steps = np.abs(system.coefficients - about)
+    steps = np.abs(system.coefficients - about)[: system.dense_count]
     return np.flatnonzero((steps > _DRIFT) & np.isinf(system.prior.variance)).tolist()
 
 
@@ -258,6 +261,7 @@ def with_best_hyperparameters(problem: Problem, state: State, tolerance: float) 
             parameter,
             (state.likelihood.values[name], value, state),
             tolerance,
+            min(0.5, 2 / np.sqrt(state.rules.noise.count)),
         )
     return state, first - value
 

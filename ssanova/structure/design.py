@@ -1,8 +1,9 @@
 """A model's columns at given ranks."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -13,15 +14,16 @@ from ssanova.basis.tensor import Product, Span, Tensor
 from ssanova.passes.choice import row_builder
 from ssanova.passes.dense import DenseRows
 from ssanova.passes.local import LocalRows
-from ssanova.solver.layout import Layout, RandomCoefficients
+from ssanova.solver.layout import Effects, Layout
 from ssanova.solver.sample import Values
 from ssanova.solver.system import Prior, System
+from ssanova.structure.random_terms import effects_of
 from ssanova.support.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)
 class Space:
-    """A model's structure, whatever the ranks. `links` says which groups of the groupings share a row."""
+    """A model's structure, whatever the ranks. `links` says which holders of the groupings share a row."""
 
     products: tuple[Product, ...]
     groupings: tuple[Grouping, ...]
@@ -29,7 +31,7 @@ class Space:
 
 
 class Design:
-    """The dense columns, then the random ones: a copy of a random tensor's columns for each holder."""
+    """The dense columns, then the random ones: a copy of a grouping's tensors for each of its holders."""
 
     def __init__(self, space: Space, ranks: Array) -> None:
         self.space = space
@@ -50,87 +52,92 @@ class Design:
         self.dense_count = len(self.terms)
         self.random_key: Hashable = tuple((tensor.product, *tensor.spans) for tensor in self.random_tensors)
 
+    def tensors_of(self, grouping: Grouping) -> list[Tensor]:
+        return [tensor for tensor in self.random_tensors if tensor.product.grouping is grouping]
+
+    @cached_property
+    def effects(self) -> list[Effects]:
+        effects, count = [], len(self.ranks)
+        for grouping in self.space.groupings:
+            effects.append(effects_of(grouping, self.tensors_of(grouping), count))
+            count += len(effects[-1].angles)
+        return effects
+
     @cached_property
     def layout(self) -> Layout | None:
-        return None if self.space.links is None else Layout(self._random(self.space.links), self.dense_count)
+        return None if self.space.links is None else Layout(self.effects, self.space.links)
 
     @cached_property
     def prior(self) -> Prior:
-        dense, layout = self.dense_prior, self.layout
-        if layout is None:
-            return dense
-        subspace, variance = (
-            np.append(dense.subspace, layout.subspace),
-            np.append(dense.variance, layout.variance),
+        angles = sum(len(own.angles) for own in self.effects)
+        return replace(
+            self.dense_prior, random=np.append(self.dense_prior.random, np.ones(angles, bool)), angles=angles
         )
-        return Prior(subspace, variance, dense.random)
+
+    def padded(self, values: Array, fill: Any) -> Array:
+        """From a value for each subspace to one for each parameter."""
+        return np.append(values, np.full(self.prior.angles, fill))
 
     def subspaces_of(self, term: int) -> Array:
-        """Whether each subspace belongs to a term."""
-        return np.array([tensor.product.term == term for tensor in self.owners], bool)
+        """Whether each parameter is that of one of a term's subspaces."""
+        return self.padded(np.array([tensor.product.term == term for tensor in self.owners], bool), False)
 
     def term_edf(self, system: System, term: int) -> float:
-        dense = system.column_edf[: self.dense_count][self.terms == term].sum()
+        dense = system.column_edf[self.terms == term].sum()
         return max(float(dense + system.subspace_edf @ (self.subspaces_of(term) & system.prior.random)), 0)
 
     def builder(self, length: int, compiled: bool) -> DenseRows | LocalRows:
         return row_builder(self.tensors, length, compiled)
 
-    def _random(self, links: csr_array) -> RandomCoefficients:
-        counts = [grouping.groups.max() + 1 for grouping in self.space.groupings]
-        starts = dict(zip(self.space.groupings, np.cumsum([0, *counts]), strict=False))
-        pairs = [(tensor, _grouping(tensor)) for tensor in self.random_tensors]
-        correlation = None
-        if any(grouping.correlation is not None for grouping in self.space.groupings):
-            blocks = [
-                scipy.sparse.eye_array(len(g.groups) * tensor.size)
-                if g.correlation is None
-                else g.correlation
-                for tensor, g in pairs
+    def _functions(self, grouping: Grouping, values: Values, length: int, chosen: Sequence[Tensor]) -> Array:
+        """A grouping's functions at some rows, with zeros for the tensors that are not `chosen`."""
+        tensors = self.tensors_of(grouping)
+        return np.hstack(
+            [
+                DenseRows([t]).rows(values, length) if t in chosen else np.zeros((length, t.size))
+                for t in tensors
             ]
-            correlation = csr_array(blocks[0] if len(blocks) == 1 else scipy.sparse.block_diag(blocks))
-        return RandomCoefficients(
-            subspace=np.concatenate([np.tile(tensor.subspace, len(g.groups)) for tensor, g in pairs]),
-            variance=np.concatenate([np.tile(tensor.variance, len(g.groups)) for tensor, g in pairs]),
-            group=np.concatenate([np.repeat(g.groups + starts[g], tensor.size) for tensor, g in pairs]),
-            grouping=np.repeat(np.arange(len(counts)), counts),
-            links=links,
-            correlation=correlation,
         )
+
+    def _used(self, chosen: Sequence[Tensor]) -> Iterator[tuple[Grouping, Effects, bool]]:
+        for grouping, effects in zip(self.space.groupings, self.effects, strict=True):
+            yield grouping, effects, any(tensor.product.grouping is grouping for tensor in chosen)
 
     def random_rows(self, values: Values, length: int, chosen: Sequence[Tensor] | None = None) -> csr_array:
         """The random columns, with zeros for the tensors that are not `chosen`."""
-        blocks = []
-        for tensor in self.random_tensors:
-            grouping, size = _grouping(tensor), tensor.size
-            shape = (length, len(grouping.groups) * size)
-            if chosen is not None and tensor not in chosen:
-                blocks.append(csr_array(shape))
-                continue
-            incidence = grouping.incidence(values)
-            features = np.repeat(DenseRows([tensor]).rows(values, length), np.diff(incidence.indptr), axis=0)
-            entries, columns = (
-                features * incidence.data[:, None],
-                incidence.indices[:, None] * size + np.arange(size),
-            )
-            blocks.append(csr_array((entries.ravel(), columns.ravel(), incidence.indptr * size), shape=shape))
+        chosen, blocks = self.random_tensors if chosen is None else chosen, []
+        for grouping, effects, used in self._used(chosen):
+            incidence = grouping.incidence(values) if used else csr_array((length, effects.shape[0]))
+            blocks.append(_crossed(incidence, self._functions(grouping, values, length, chosen)))
         return blocks[0] if len(blocks) == 1 else scipy.sparse.hstack(blocks, format="csr")
 
-    def unexplained(self, values: Values, length: int, chosen: Sequence[Tensor], rho: Array) -> Array:
-        """The prior variance, at unit scale, of what the data say nothing about, such as a new subject."""
-        total, prior_scales = np.zeros(length), np.exp(-rho)
-        for tensor in chosen:
-            total += tensor.unexplained(values, prior_scales)
-            grouping = tensor.product.grouping
-            if grouping is not None and (unknown := grouping.unexplained(values)).any():
-                squares = DenseRows([tensor]).rows(values, length) ** 2
-                total += unknown * (squares @ (tensor.variance * prior_scales[tensor.subspace]))
-        return total
+    def strangers(
+        self, values: Values, length: int, chosen: Sequence[Tensor], rho: Array
+    ) -> Iterator[tuple[Grouping, Array]]:
+        """For each grouping, how the rows depend on the standard normals that the data say nothing about."""
+        for grouping, effects, used in self._used(chosen):
+            if used and (unknown := grouping.unexplained(values)).any():
+                functions = self._functions(grouping, values, length, chosen)
+                yield grouping, np.sqrt(unknown)[:, None] * functions @ effects.loading(rho)
+
+    def strangers_root(self, values: Values, length: int, chosen: Sequence[Tensor], rho: Array) -> csr_array:
+        """A root of the covariance of `strangers`, in which the rows of one new subject move together."""
+        blocks = [csr_array((length, 0))]
+        for grouping, rows in self.strangers(values, length, chosen, rho):
+            places = np.unique(grouping.identities(values), return_inverse=True)[1]
+            blocks.append(_crossed(csr_array((np.ones(length), (np.arange(length), places))), rows))
+        return scipy.sparse.hstack(blocks, format="csr")
 
 
-def _grouping(tensor: Tensor) -> Grouping:
-    assert tensor.product.grouping is not None
-    return tensor.product.grouping
+def _crossed(incidence: csr_array, functions: Array) -> csr_array:
+    """Each row's functions, in the columns of each of its holders."""
+    size = functions.shape[1]
+    entries = np.repeat(functions, np.diff(incidence.indptr), axis=0) * incidence.data[:, None]
+    columns = incidence.indices[:, None] * size + np.arange(size)
+    return csr_array(
+        (entries.ravel(), columns.ravel(), incidence.indptr * size),
+        (len(functions), incidence.shape[1] * size),
+    )
 
 
 def _joined(arrays: list[Array], dtype: type) -> Array:

@@ -8,10 +8,9 @@ from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse
 from scipy.sparse import csr_array
 
-from ssanova.basis.groupings import Grouping, Subjects
+from ssanova.basis.groupings import Grouping, Lineage, Subjects
 from ssanova.basis.kernels.kernel import Shape
 from ssanova.basis.levelled import LevelledDomain
 from ssanova.basis.marginal import Domain
@@ -19,15 +18,16 @@ from ssanova.basis.tensor import Part, Product, Tensor
 from ssanova.formula.coders import LevelCoder
 from ssanova.formula.terms import Factor, Term
 from ssanova.solver.layout import MAX_DENSE
-from ssanova.solver.products import fixed_width
-from ssanova.solver.sample import Observations, Sample
+from ssanova.solver.sample import Sample
 from ssanova.structure.aliasing import Aliasing, Block, find_aliasing
 from ssanova.structure.degenerate import refuse_degenerate
 from ssanova.structure.design import Space
 from ssanova.structure.domains import Domains
+from ssanova.structure.random_terms import correlated_parts, links_of
 from ssanova.support.errors import SSANOVAError, warn
 
 _SEPARATION_VARIANCE = 25.0
+_SMALL_FAMILY = 100  # Up to this size, inverting a family's kinship costs less than carrying its ancestors.
 
 
 class Piece(NamedTuple):
@@ -68,7 +68,7 @@ class Structure:
             )
         if not self.pieces:
             raise SSANOVAError("The model needs an intercept or an unpenalised term. Remove the 0 or -1.")
-        self._subjects: dict[frozenset[Factor], Subjects] = {}
+        self._subjects: dict[frozenset[Factor], Grouping] = {}
         self._links: csr_array | None = None
         self._refuse_too_many_columns()
         self.whole_pieces = [Tensor(self._unpenalised(*item), np.zeros(0)) for item in self.pieces.items()]
@@ -135,15 +135,17 @@ class Structure:
                     groupings[holders] = self._grouping([f for f in term.factors if f.random], shapes, sample)
                 grouping = groupings[holders]
             tuned = term.random or position in remedies.shrunk
-            parts = tuple(
-                Part(smooth, next(numbers)) if tuned or any(smooth) else Part(smooth, -1, variance)
-                for smooth in itertools.product(*map(_choices, domains))
-            )
+            parts = tuple(Part(smooth, -1, variance) for smooth in itertools.product(*map(_choices, domains)))
+            if grouping is not None and all(factor.correlated for factor in term.factors):
+                parts = tuple(
+                    correlated_parts(domains, parts, grouping.observed_count, int(self.domains.row_count))
+                )
+            parts = tuple(replace(p, subspace=next(numbers)) if tuned or any(p.smooth) else p for p in parts)
             if not parts:
                 raise SSANOVAError(f"{term.label} does not vary over the rows of the data.")
             products.append(Product(position, factors, domains, parts, grouping, centred=not term.multiplier))
         if groupings and self._links is None:
-            self._links = _links(list(groupings.values()), sample)
+            self._links = links_of(list(groupings.values()), sample)
             self._warn_of_lone_rows(groupings)
         return Space(tuple(products), tuple(groupings.values()), self._links)
 
@@ -160,7 +162,7 @@ class Structure:
         return not in_spline and Piece(frozenset([multiplier]), frozenset()) not in self.pieces
 
     def is_by_row(self, grouping: Grouping) -> bool:
-        return grouping.groups.max() + 1 == self.domains.row_count
+        return grouping.observed_count == self.domains.row_count
 
     def _warn_of_lone_rows(self, groupings: Mapping[frozenset[Factor], Grouping]) -> None:
         distribution = self.domains.reader.family.distribution
@@ -168,7 +170,7 @@ class Structure:
             return  # For counts, an effect for each row is a model of overdispersion.
         for term in self.formula.terms:
             grouping = groupings.get(frozenset(term.factors))
-            if grouping is not None and self.is_by_row(grouping):
+            if grouping is not None and grouping.unrelated and self.is_by_row(grouping):
                 warn(f"No two rows share a group of {term.label}, so it cannot be told from the residual.")
 
     def _unpenalised(self, piece: Piece, term: int) -> Product:
@@ -196,9 +198,25 @@ class Structure:
             raise SSANOVAError(f"{term.label} holds only contrasts. Write {factor.label}*{lower.label}.")
         return False
 
+    def _relatives(self, factor: Factor, shapes: Mapping[Factor, Shape]) -> Grouping:
+        if factor in shapes:
+            return self.domains.relatives(factor, shapes)
+        coder: Any = self.domains.reader.coders[factor]
+        if frozenset([factor]) not in self._subjects:
+            is_large = (
+                coder.source.descent is not None and np.bincount(coder.source.families).max() > _SMALL_FAMILY
+            )
+            observed = self.domains.clouds[factor].points[:, 0]
+            self._subjects[frozenset([factor])] = (
+                Lineage(factor, coder.source.descent, observed)
+                if is_large
+                else self.domains.relatives(factor, shapes)
+            )
+        return self._subjects[frozenset([factor])]
+
     def _grouping(self, factors: list[Factor], shapes: Mapping[Factor, Shape], sample: Sample) -> Grouping:
         if factors[0].call == "ped":
-            return self.domains.relatives(factors[0], shapes)
+            return self._relatives(factors[0], shapes)
         if frozenset(factors) not in self._subjects:
             coder: Any = self.domains.reader.coders[factors[0]]
             combinations = np.arange(len(coder.levels))[:, None]
@@ -216,19 +234,3 @@ def _choices(domain: Domain) -> list[bool]:
 def _subsets(factors: Collection[Factor]) -> Iterator[frozenset[Factor]]:
     for size in range(len(factors) + 1):
         yield from map(frozenset, itertools.combinations(factors, size))
-
-
-def _links(groupings: list[Grouping], sample: Sample) -> csr_array:
-    """Which groups share a row."""
-    starts = np.cumsum([0] + [grouping.groups.max() + 1 for grouping in groupings])
-    if len(groupings) == 1:
-        return scipy.sparse.eye_array(starts[-1], format="csr")
-
-    def shared(rows: Observations) -> tuple[csr_array]:
-        groups = (
-            np.column_stack([g.groups[g.incidence(rows.values).indices] for g in groupings]) + starts[:-1]
-        )
-        member = fixed_width(groups, np.ones(groups.shape), starts[-1])
-        return (member.T @ member,)
-
-    return csr_array(sample.total(shared)[0])

@@ -1,6 +1,7 @@
 """The door for a user's square matrix, and checks that allow for the rounding of stored numbers."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,6 +20,14 @@ ROUNDING = 1e-4
 _CHUNK_ENTRIES = 4_000_000
 # A block beyond one chunk stays sparse if less than this share of it is filled.
 _THIN = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Border:
+    """What one more object would add to a symmetric matrix: its `row`, and the `corner` on the diagonal."""
+
+    row: Array
+    corner: float
 
 
 def labelled_square(matrix: Any, what: str) -> tuple[Square, pd.Index | None]:
@@ -64,18 +73,26 @@ def check_symmetric(values: Square, labels: pd.Index | None, what: str) -> None:
             )
 
 
-def check_positive_semidefinite(values: Square, what: str) -> None:
-    """Refuse a symmetric matrix with an eigenvalue further below zero than rounding explains.
+def check_positive_semidefinite(
+    values: Square, what: str, remedy: str = "set its negative eigenvalues to zero"
+) -> None:
+    """Refuse a symmetric matrix with an eigenvalue further below zero than rounding explains."""
+    for _, _, lowest in indefinite_blocks(values, what):
+        raise SSANOVAError(
+            f"Expected {what} to be positive semi-definite, but it has the eigenvalue {lowest:.3g}. "
+            f"Check that it holds similarities, not distances, or {remedy}."
+        )
 
-    A sparse matrix is checked one connected block at a time.
-    """
+
+def indefinite_blocks(values: Square, what: str) -> Iterator[tuple[Array, Square, float]]:
+    """Those of `_diagonal_blocks` whose lowest eigenvalue, which comes third, rounding does not explain."""
     entries = values.data if isinstance(values, scipy.sparse.csr_array) else values
     if not np.isfinite(entries).all():
         raise SSANOVAError(f"Found NaN or infinite entries in {what}. Every entry must be a finite number.")
     largest = np.abs(entries).max(initial=0)
     if largest == 0:
         return
-    for blocks in _diagonal_blocks(values):
+    for members, blocks in _diagonal_blocks(values):
         # Independent rounding errors of at most e move an eigenvalue by about 1.2·e·√size.
         allowed = 3 * ROUNDING * largest * np.sqrt(blocks.shape[-1])
         if isinstance(blocks, np.ndarray):
@@ -83,10 +100,7 @@ def check_positive_semidefinite(values: Square, what: str) -> None:
         else:
             lowest = largest * _lowest_eigenvalue(blocks / largest)
         if lowest < -allowed:
-            raise SSANOVAError(
-                f"Expected {what} to be positive semi-definite, but it has the eigenvalue {lowest:.3g}. "
-                "Check that it holds similarities, not distances, or set its negative eigenvalues to zero."
-            )
+            yield members, blocks, lowest
 
 
 def connected_blocks(matrix: scipy.sparse.csr_array) -> Array:
@@ -118,10 +132,13 @@ def _lowest_eigenvalue(matrix: scipy.sparse.csr_array) -> float:
     return eigsh(shifted, 1, which="SA", v0=start, ncv=60, tol=ROUNDING)[0][0] - 1
 
 
-def _diagonal_blocks(values: Square) -> Iterator[Square]:
-    """Dense (count, size, size) stacks of blocks, but each large, thinly filled block as a sparse matrix."""
+def _diagonal_blocks(values: Square) -> Iterator[tuple[Array, Square]]:
+    """The (count, size) rows of connected blocks, and the blocks as a dense (count, size, size) stack.
+
+    A large, thinly filled block comes alone, as a sparse matrix.
+    """
     if isinstance(values, np.ndarray):
-        yield values[None]
+        yield np.arange(len(values))[None], values[None]
         return
     for members in members_by_size(connected_blocks(values)):
         size = members.shape[1]
@@ -129,11 +146,11 @@ def _diagonal_blocks(values: Square) -> Iterator[Square]:
             rows = members[part].ravel()
             entries = values[rows][:, rows].tocoo()
             if size**2 > max(_CHUNK_ENTRIES, entries.nnz / _THIN):
-                yield entries.tocsr()
+                yield members[part], entries.tocsr()
                 continue
             blocks = np.zeros((len(rows), size))
             blocks[entries.row, entries.col % size] = entries.data
-            yield blocks.reshape(-1, size, size)
+            yield members[part], blocks.reshape(-1, size, size)
 
 
 def _check_square(shape: tuple[int, ...], what: str) -> None:

@@ -1,7 +1,6 @@
 """What any fit must be able to do, whatever its parts."""
 
 import pickle
-from dataclasses import replace
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -23,5 +22,5 @@ def assert_answers_every_call(fit, data):
         plt.close(figure)
     # A fit is a value: it predicts the same after a round trip, and without the rows that it was fitted to.
     bare = SSANOVAResults(pickle.loads(pickle.dumps(fit._fitted)))
-    bare._fitted = replace(bare._fitted, dataset=None, task=None)
+    vars(bare._fitted).update(dataset=None, task=None)
     np.testing.assert_allclose(bare.get_prediction(data).summary_frame(), table, atol=1e-9)

@@ -12,9 +12,10 @@ from tests.numerics.cases import ADDITIVE, Case
 # A model that ends with each approximation, and one that uses each factorisation.
 MODELS = {
     ("Approximation", "System"): ("s(x) + s(z)", "gaussian", "reml"),
-    ("Approximation", "BlockSystem"): ("s(x)*re(grade) + re(g)", "gaussian", "reml"),
+    ("Approximation", "RandomSystem"): ("s(x)*re(grade) + re(g)", "gaussian", "reml"),
     ("CrossValidation", "System"): ("s(x) + s(z)", "gaussian", "gcv"),
-    ("Laplace", "BlockSystem"): ("s(x) + re(grade)", "poisson", "reml"),
+    ("Laplace", "RandomSystem"): ("s(x) + re(grade)", "gamma", "reml"),
+    ("Propagation", "RandomSystem"): ("s(x) + z*re(grade)", "bernoulli", "reml"),
     ("GACV", "System"): ("s(x) + s(z)", "bernoulli", "gacv"),
 }
 
@@ -29,7 +30,7 @@ def case_of(names):
 
 
 def test_the_models_use_every_implementation():
-    assert {first for first, _ in MODELS} == descendants(Approximation) - {"Propagation"}
+    assert {first for first, _ in MODELS} == descendants(Approximation)
     assert {second for _, second in MODELS} == descendants(System)
 
 
@@ -40,7 +41,9 @@ def test_an_approximation_ends_at_its_minimum(names):
     approximation, system = state.rules.approximation, state.system
     assert (type(approximation).__name__, type(system).__name__) == names
     for step in np.kron([[-0.3], [0.3]], np.eye(len(system.rho))):
-        moved = system.equations.solved(system.prior, system.rho + step)
+        moved = system.equations.solved(
+            system.prior, np.clip(system.rho + step, state.limits.lower, state.limits.upper)
+        )
         assert approximation.evaluate(problem, state.reml, moved).value > state.value - 0.01
     assert_answers_every_call(case.tuned, case.data)
 
@@ -48,19 +51,19 @@ def test_an_approximation_ends_at_its_minimum(names):
 @pytest.mark.parametrize("names", MODELS, ids=", ".join)
 def test_a_factorisation_is_that_of_the_dense_matrix(names):
     system = case_of(names).tuned._fitted.system
-    prior, identity = system.prior, np.eye(len(system.solution))
-    inverse = system.solve(identity)
-    matrix = np.linalg.inv(inverse)
-    step = np.cos(np.arange(len(identity)))
-    assert step @ matrix @ step == pytest.approx(
-        system.equations.norm(step * system.deviations) + step**2 @ prior.penalised
-    )
+    identity, step = np.eye(len(system.solution)), np.cos(np.arange(len(system.solution)))
+    inverse, penalty = system.solve(identity), system.penalised(identity)
+    coefficients, matrix = system.unwhitened(step), np.linalg.inv(inverse)
+    assert step @ matrix @ step == pytest.approx(system.equations.norm(coefficients) + step @ penalty @ step)
+    assert system.penalty(coefficients) == pytest.approx(step @ penalty @ step)
     assert system.log_determinant == pytest.approx(np.linalg.slogdet(matrix)[1])
-    np.testing.assert_allclose(system.diagonal, inverse.diagonal(), atol=1e-10)
-    np.testing.assert_allclose(
-        system.overlap(), prior.membership @ inverse**2 @ prior.membership.T, atol=1e-8
-    )
-    np.testing.assert_allclose(system.movement, inverse @ (prior.membership * system.solution).T, atol=1e-8)
+    assert system.edf == pytest.approx(len(step) - np.trace(inverse @ penalty))
+    for j, nudge in enumerate(1e-5 * np.eye(len(system.rho))):
+        above, below = (system.equations.solved(system.prior, system.rho + side * nudge) for side in (1, -1))
+        slope = (below.coefficients - above.coefficients) / 2e-5
+        np.testing.assert_allclose(system.unwhitened(system.movement)[:, j], slope, atol=1e-5)
+        slope = (above.log_determinant - below.log_determinant) / 2e-5
+        assert system.shrinkage[j] - system.sizes[j] == pytest.approx(slope, abs=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -2,10 +2,12 @@
 
 import tracemalloc
 
+import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import pdist, squareform
 
 from benchmarks.rke_problems import relationship_table, simulate_kinship
 from ssanova.embedding import families, pedigree_kernel, problems, rke
@@ -91,3 +93,21 @@ def test_limits(monkeypatch):
     monkeypatch.setattr(families, "MAX_FAMILY", 10)
     with pytest.raises(SSANOVAError, match=r"family has 17 people; the limit .* is 10"):
         pedigree_kernel(simulate_kinship(1))
+
+
+def test_five_people_have_four_centred_principal_axes_and_are_all_named():
+    # Two siblings and their cousin; an aunt and her niece.
+    phi = sparse.block_diag([np.array([[8, 4, 1], [4, 8, 1], [1, 1, 8]]), np.array([[8, 2], [2, 8]])]) / 16
+    ids = [26, 35, 40, 8, 10]
+    embedding = rke(Kinship(pd.DataFrame(phi.toarray(), ids, ids)))
+    squared, centring = squareform([2, 6, 20, 20, 6, 20, 20, 20, 20, 4]), np.eye(5) - 1 / 5
+    spectrum = np.linalg.eigvalsh(-centring @ squared @ centring / 2)[:0:-1]
+    points = embedding.coordinates.to_numpy()
+    assert "4 of 4" in repr(embedding)
+    np.testing.assert_allclose(points.T @ points, np.diag(spectrum), atol=1e-8)
+    np.testing.assert_allclose(points.mean(axis=0), 0, atol=1e-12)
+    assert embedding.kernel.sparse.to_coo().nnz == 13
+    for dimensions, names in [(None, ["26, 35", "40", "8, 10"]), ((1, 2, 3), ["26, 35", "40", "8", "10"])]:
+        figure = embedding.plot(dimensions=dimensions)
+        assert [text.get_text().strip() for text in figure.axes[0].texts] == names
+        plt.close(figure)

@@ -114,7 +114,9 @@ def test_tables_and_plots_leave_the_empty_cell_out():
 def test_beside_penalised_terms_each_cell_keeps_its_total(terms, family):
     data = HOLED.assign(y=study(600, family)["y"])
     found = fit(f"y ~ {terms}", data, family=family)
-    assert_allclose(found.resid.groupby([data["g"], data["k"]]).mean(), 0, atol=1e-4)
+    # Counts with a random term have posterior means, whose totals match only to the averaging's own error.
+    slack = 0.02 if family == "poisson" and "re(" in terms else 1e-4
+    assert_allclose(found.resid.groupby([data["g"], data["k"]]).mean(), 0, atol=slack)
     assert found.anova()["edf"]["g:k"] == pytest.approx(3)
     assert found.anova()["pvalue"]["s(x)"] < 1e-6
 

@@ -79,7 +79,7 @@ FORMULAS = [
     ("y ~ s(x, z, w, flag)", 'kind="matern"'),
     ("y ~ s(x, g)", "'g' holds text"),
     ("y ~ s(x, id=person)", "id= is for"),
-    ("y ~ x*ped(kinship)", "cannot enter an interaction"),
+    ("y ~ re(g)*ped(kinship)", "cannot enter the interaction"),
 ]
 TABLES = [
     ("y ~ s(x)", changed("x", "1,5", data=TEXT), {}, "'x'.*'1,5'.*to_numeric"),

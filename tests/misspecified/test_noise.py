@@ -120,6 +120,7 @@ def test_short_correlated_series_keep_a_sane_scale():
         ("y ~ s(x)*s(z)", "sin(19 * x) * sin(19 * z)"),
         ("y ~ s(x)*g", "sin(150 * x) * (g - 0.5)"),
         ("y ~ s(x, by=g)", "sin(150 * x) * g"),
+        ("y ~ s(x, by=z + 3)", "sin(150 * x) * (z + 3) / 4"),
     ],
 )
 def test_a_signal_that_the_first_columns_cannot_see(formula, truth):

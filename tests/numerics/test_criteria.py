@@ -7,6 +7,7 @@ import pytest
 
 from ssanova.solver.approximations import GACV, Laplace
 from ssanova.solver.criteria import GCV, REML
+from ssanova.solver.problem import Predictor
 from ssanova.solver.reweighting import reweighted
 from tests.numerics.cases import CROSSED, Case
 
@@ -45,7 +46,7 @@ def test_gaussian_derivatives(terms, method):
         return criterion(state.system.equations.solved(state.system.prior, rho))
 
     np.testing.assert_allclose(score(rho).gradient, differences(lambda at: score(at).value, rho), atol=1e-4)
-    if method == "reml":
+    if method == "reml" and "re(" not in terms:  # Random terms have the average information instead.
         np.testing.assert_allclose(
             score(rho).hessian, differences(lambda at: score(at).gradient, rho), atol=1e-4
         )
@@ -57,13 +58,14 @@ def test_gaussian_derivatives(terms, method):
 def test_gradients_that_follow_the_curvature(terms, family, method):
     problem, state = fitted(terms, family).problem(), fitted(terms, family).estimate.state
     approximation, rho = Laplace() if method == "laplace" else GACV(1.2, 0.7), away_from_the_optimum(state)
+    equations = problem.equations(state.likelihood.exact, Predictor(problem, state.system.coefficients))
     reml = REML(state.reml.noise.held(0.8), state.reml.selection)
 
     def score(rho, near):
         system = reweighted(problem, near.equations.solved(near.prior, rho), 1.0, 1e-14)
         return approximation.evaluate(problem, reml, system)
 
-    here = score(rho, state.system)
+    here = score(rho, equations.solved(state.system.prior, state.system.rho))
     expected = differences(lambda at: score(at, here.system).value, rho)
     np.testing.assert_allclose(here.gradient, expected, atol=2e-3 * abs(expected).max())
 

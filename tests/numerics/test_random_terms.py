@@ -106,6 +106,7 @@ def subjects(family, terms="s(x)*re(subject) + re(site) + re(rater)"):
 )
 def test_subject_effects(terms, family):
     data, new = subjects(family, terms)
+    terms = terms.replace("re(subject)", "re(subject, correlated=False)")
     fit = ssa.fit(f"y ~ {terms}", data, family=family, scale=1 if family == "poisson" else None)
     oracle = Oracle(fit.terms, data, family)
     assert_exact(fit, oracle, new)
@@ -144,7 +145,7 @@ def test_variance_interval_is_the_profile_likelihood_interval(term):
 
     row = fit.variance_components().iloc[0]
     for end in row[["lower", "upper"]]:
-        assert np.sqrt(profile(end) - profile(row["variance"])) == pytest.approx(1.96, abs=0.1)
+        assert np.sqrt(profile(end) - profile(row["variance"])) == pytest.approx(1.96, abs=0.02)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -153,6 +154,6 @@ def test_random_curves_whose_rank_grows_while_the_dense_ranks_stay(seed):
     subject, x, orders = np.repeat(np.arange(10), 30), rng.uniform(size=300), np.arange(1, 13)
     curves = (rng.normal(size=(10, 12)) / orders**1.5)[subject] * np.cos(np.pi * np.outer(x, orders))
     data = pd.DataFrame({"x": x, "subject": subject, "y": rng.normal(curves.sum(axis=1), 0.1)})
-    fit = ssa.fit("y ~ s(x)*re(subject)", data)
+    fit = ssa.fit("y ~ s(x)*re(subject, correlated=False)", data)
     assert fit.smoothing()["rank"].iloc[-1] > 8
     assert_exact(fit, Oracle(fit.terms, data), data)

@@ -175,5 +175,6 @@ def test_sums_that_are_reduced_in_each_partition_give_the_pandas_fit(table, fami
     assert fit._fitted.problem().builder.bulky
     found = fit.predict(rows, which="linear", interval=True)
     monkeypatch.undo()
+    monkeypatch.setattr("ssanova.passes.loading._rows_fitted", 0)  # Whatever other tests have fitted.
     expected = ssa.fit("y ~ s(x)*s(z) + g", rows, family=family).predict(rows, which="linear", interval=True)
     assert_same_fit(found, expected, tolerance=0.05)

@@ -14,6 +14,7 @@ from scipy.sparse import diags_array
 from ssanova import fit
 from ssanova.pedigree import Kinship
 from ssanova.support.errors import SSANOVAError
+from tests.pedigree.oracle import by_recursion
 
 COLUMNS = ["person", "father", "mother"]
 # 4 and 5 are siblings, 6 is their half-sibling, 7 is their child, 8 has one known parent, 9 is a stranger.
@@ -24,15 +25,6 @@ TABLE = pd.DataFrame(ROWS, columns=COLUMNS)
 def build(table, **options):
     table = pd.DataFrame(table, columns=COLUMNS) if isinstance(table, list) else table
     return Kinship.from_pedigree(table, *COLUMNS, **options)
-
-
-def by_recursion(rows):
-    """The definition, for people 1, 2, ... listed after their parents. Row 0 is the unknown parent."""
-    phi = np.zeros((len(rows) + 1, len(rows) + 1))
-    for person, father, mother in rows:
-        phi[person, :person] = phi[:person, person] = (phi[father, :person] + phi[mother, :person]) / 2
-        phi[person, person] = (1 + phi[father, mother]) / 2
-    return phi[1:, 1:]
 
 
 def by_number(kinship):
@@ -118,7 +110,6 @@ def test_unrelated_adds_only_new_ids(make):
         (TABLE[[*COLUMNS, "father"]], "more than one column"),
         (TABLE.iloc[:0], "no rows"),
         ([(i, i - 1, 0) for i in range(1, 1002)], "1,000 generations"),
-        ([(i, 1, 2) for i in range(3, 20_001)], "20,000 people would have about 400,000,000"),
     ],
 )
 def test_bad_pedigrees(table, message):
@@ -154,8 +145,8 @@ def test_from_a_matrix():
 @pytest.mark.parametrize(
     ("matrix", "message"),
     [
-        (2 * by_recursion(ROWS), "Halve it"),
-        (np.diag([0.98, 1.01, 1.02]), "Halve it"),
+        (2 * by_recursion(ROWS), "from_relationship.*inbred=True"),
+        (np.diag([0.98, 1.01, 1.02]), "from_relationship.*inbred=True"),
         (1 - np.eye(3), "holds distances"),
         (np.tril(by_recursion(ROWS)), "symmetric"),
         ([[0.5, 0.7], [0.7, 0.5]], "semi-definite"),
@@ -173,7 +164,7 @@ def test_subset_distances_and_display():
     kinship = pickle.loads(pickle.dumps(build(TABLE))).subset(np.array([6, 3, 8]))
     assert kinship.ids.tolist() == [7, 4, 9]
     np.testing.assert_array_equal(kinship.distances(), [[0, 0.25, 1], [0.25, 0, 1], [1, 1, 0]])
-    assert repr(kinship) == "Kinship(people=3, families=2, largest family=2, related pairs=1)"
+    assert repr(kinship) == "Kinship(people=3, families=2, largest family=2)"
 
 
 @pytest.mark.parametrize("shape", ["chain", "half-siblings"])

@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from ssanova.support.arrays import Array
+from ssanova.support.matrices import Border
 
 
 class Shape(NamedTuple):
@@ -44,15 +45,21 @@ class Kernel(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Tabulated(Kernel):
-    """A matrix, whose points are its row numbers."""
+    """A matrix, whose points are its row numbers. An object that it lacks is a `Border` in their place."""
 
     matrix: Array
 
     def __call__(self, first: Array, second: Array) -> Array:
-        return self.matrix[first, second[:, 0]]
+        if second.dtype != object:
+            return self.matrix[first, second[:, 0]]
+        rows = [point.row if isinstance(point, Border) else self.matrix[point] for point in second[:, 0]]
+        return np.array(rows).T[first[:, 0]]
 
     def diagonal(self, points: Array) -> Array:
-        return self.matrix.diagonal()[points[:, 0]]
+        own = self.matrix.diagonal()
+        if points.dtype != object:
+            return own[points[:, 0]]
+        return np.array([point.corner if isinstance(point, Border) else own[point] for point in points[:, 0]])
 
 
 class Cloud:

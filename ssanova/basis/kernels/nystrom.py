@@ -116,7 +116,9 @@ class KernelMarginal(Marginal):
         local, count = np.empty((self.width, len(points))), len(self.landmarks)
         for some in chunks(len(points), max(_CACHED_ENTRIES // count, 1)):
             local[:count, some] = self.kernel(self.landmarks, points[some])
-        local[count], local[count + 1 :] = 1, ((points - self.centre) / self.radius).T[: self.free]
+        local[count] = 1
+        if self.free:
+            local[count + 1 :] = ((points - self.centre) / self.radius).T
         return np.zeros(len(points), np.intp), local
 
     def unexplained(self, values: Array, rank: int) -> Array | None:

@@ -1,0 +1,61 @@
+"""The covariance of a subject's level and slopes, in the variables' own units and origin."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ssanova.basis.tensor import Tensor
+from ssanova.formula.coders import LevelCoder
+from ssanova.formula.terms import Factor
+from ssanova.inference.fitted import Fitted
+from ssanova.passes.dense import DenseRows
+from ssanova.support.errors import unknown_name
+
+
+def random_covariance(fitted: Fitted, name: Any) -> pd.DataFrame:
+    """The level is that where every number is 0 and every factor has its first level, as in lme4."""
+    design, named = fitted.design, dict[str, int]()
+    for place, grouping in enumerate(design.space.groupings):
+        factors: Any = grouping.keys
+        named |= dict.fromkeys(
+            [":".join(f.label for f in factors), ":".join(fitted.reader.columns(factors))], place
+        )
+    if str(name) not in named:
+        raise unknown_name("grouping", name, named)
+    tensors, effects = design.tensors_of(design.space.groupings[named[name]]), design.effects[named[name]]
+    linear = np.concatenate(
+        [np.full(len(s.variances), not any(s.part.smooth)) for t in tensors for s in t.spans]
+    )
+    rows = dict(contrast for tensor in tensors for contrast in _contrasts(fitted, tensor, tensors))
+    loading = np.array(list(rows.values()))[:, linear] @ effects.loading(fitted.system.rho)[linear]
+    return pd.DataFrame(fitted.prior_scale * loading @ loading.T, list(rows), list(rows))
+
+
+def _contrasts(fitted: Fitted, tensor: Tensor, tensors: list[Tensor]) -> Iterator[tuple[str, Any]]:
+    """Each coefficient of a term, as a mixed difference of all the grouping's functions."""
+    if all(any(span.part.smooth) for span in tensor.spans):
+        return
+    keys: Any = tensor.product.keys
+    origin = {key: _steps(fitted, key)[0] for other in tensors for key in other.product.keys}  # type: ignore[arg-type]
+    for steps in itertools.product(*(_steps(fitted, key)[1].items() for key in keys)):
+        corners = np.array(list(itertools.product((0, 1), repeat=len(keys))), int)
+        values = {key: np.repeat([start], len(corners), axis=0) for key, start in origin.items()}
+        for key, (_, step), taken in zip(keys, steps, corners.T, strict=True):
+            values[key][taken == 1] = step
+        signs = (-1.0) ** (len(keys) - corners.sum(axis=1))
+        yield (
+            ":".join(name for name, _ in steps) or "Intercept",
+            signs @ DenseRows(tensors).rows(values, len(corners)),
+        )
+
+
+def _steps(fitted: Fitted, factor: Factor) -> tuple[Any, dict[str, Any]]:
+    """A factor's origin, and its named steps from there."""
+    coder: Any = fitted.reader.coders[factor]
+    if isinstance(coder, LevelCoder):
+        return 0, {f"{factor.label}[T.{level}]": k for k, level in enumerate(coder.levels) if k}
+    steps = np.eye(len(coder.names)) if len(coder.names) > 1 else np.ones(1)
+    return 0 * steps[0], dict(zip(coder.names, steps, strict=True))

@@ -1,0 +1,154 @@
+"""The ends of profile-likelihood intervals for variances and their ratios (Venzon and Moolgavkar, 1988).
+
+The parameters are ρ and, last, the log of the scale. A `Quantity` is a function of them.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ssanova.solver.criteria import REML, Score
+from ssanova.solver.problem import Problem
+from ssanova.solver.reweighting import ROUNDING
+from ssanova.solver.search import ACCEPTABLE, LONGEST_STEP, NEAR, spectrum
+from ssanova.solver.system import System
+from ssanova.solver.tuning import State
+from ssanova.support.arrays import Array
+
+_MOST_STEPS = 30
+_BOUNDLESS = 9.0  # A log ratio of variances that is as good as infinite.
+
+
+@dataclass(frozen=True, eq=False)
+class Quantity:
+    """The log of a variance, or of the ratio of two. Each is Σ weights·(1/λ, then 1), times the scale."""
+
+    above: Array
+    below: Array | None = None
+
+    def at(self, point: Array) -> tuple[float, Array]:
+        """Its value and gradient."""
+        value, gradient = _log_sum(self.above, point)
+        if self.below is None:
+            return value + point[-1], np.append(gradient, 1)
+        other, other_gradient = _log_sum(self.below, point)
+        return value - other, np.append(gradient - other_gradient, 0)
+
+
+class End(NamedTuple):
+    value: float  # Of the quantity. It is infinite if the likelihood never falls far enough.
+    point: Array
+    system: System
+
+
+def _log_sum(weights: Array, point: Array) -> tuple[float, Array]:
+    parts = weights * np.append(np.exp(-point[:-1]), 1)
+    return float(np.log(parts.sum())), -parts[:-1] / parts.sum()
+
+
+def has_free_scale(state: State) -> bool:
+    return not state.reml.held_scale(state.system) and not state.likelihood.family.distribution.discrete
+
+
+def point_of(state: State) -> Array:
+    return np.append(state.system.rho, np.log(state.scale))
+
+
+def with_scale(score: Score, reml: REML, scale: float) -> tuple[Array, Array]:
+    """The gradient and Hessian of a score at a held scale, with the log of that as one more parameter."""
+    system = score.system
+    misfit, cross = system.minimum / scale, -system.penalties / scale
+    hessian = np.block([[score.hessian, cross[:, None]], [cross, max(misfit, NEAR)]])
+    return np.append(score.gradient, reml.freedom(system) - misfit), hessian
+
+
+class Profiler:
+    """Follows the criterion that a REML state minimises."""
+
+    def __init__(self, problem: Problem, state: State) -> None:
+        self.problem, self.state, limits, system = problem, state, state.limits, state.system
+        # Laplace's approximation is that of the working data, and a term that is nearly linear in ρ.
+        interior = (limits.lower < system.rho) & (system.rho < limits.vanishing)
+        self._tilt = state.reml(system).gradient * interior
+        self.best, self._first = point_of(state), self._evaluated(point_of(state), system)
+        smooth = ~system.prior.random
+        free = np.append(
+            (limits.lower < limits.upper) & ~(smooth & (system.subspace_edf < ACCEPTABLE)),
+            has_free_scale(state),
+        )
+        self._free, self._vanishing = free, np.append(limits.vanishing, np.inf)
+        self._lower, self._upper = np.append(limits.lower, -np.inf), np.append(limits.upper, np.inf)
+
+    def _evaluated(self, point: Array, near: System) -> Score:
+        reml = replace(self.state.reml, noise=self.state.reml.noise.held(np.exp(point[-1])))
+        system = near.equations.solved(near.prior, point[:-1])
+        if self.state.likelihood.quadratic:
+            return self.state.rules.approximation.evaluate(self.problem, reml, system)
+        score = reml(system)
+        return score._replace(
+            value=score.value - self._tilt @ system.rho, gradient=score.gradient - self._tilt
+        )
+
+    def end(self, quantity: Quantity, rise: float, direction: int, start: End | None = None) -> End:
+        """The furthest that a quantity can go in a `direction` before the criterion has risen by `rise`."""
+        own = np.append(quantity.above[:-1] > 0, False)
+        free, point, score = self._free | (own & (self._lower < self._upper)), self.best, self._first
+        estimate, target = quantity.at(point)[0], self._first.value + rise
+        # Newton's method cannot leave a plateau, so a vanished variance starts where it can be felt.
+        felt = np.where(
+            free & (own | np.append(score.system.prior.random, False)), self._vanishing + 2, np.inf
+        )
+        if start is not None and np.isfinite(start.value):
+            point, score = start.point, self._evaluated(start.point, start.system)
+        elif (point > felt).any():
+            if direction < 0 and own.any() and (point > felt + LONGEST_STEP)[own].all():
+                return End(-np.inf, point, score.system)
+            score = self._evaluated(point := np.minimum(point, felt), score.system)
+        for turn in range(_MOST_STEPS):
+            (value, slope), system = quantity.at(point), score.system
+            gradient, hessian = with_scale(score, self.state.reml, np.exp(point[-1]))
+            stiffness = np.append(system.stiffness, hessian[-1, -1])
+            step = _step(gradient, hessian, stiffness, direction * slope, target - score.value, free)
+            blocked = np.where(step > 0, point >= self._upper, point <= self._lower)
+            if blocked[free].any():
+                step = _step(
+                    gradient, hessian, stiffness, direction * slope, target - score.value, free & ~blocked
+                )
+            if (
+                abs(step @ hessian @ step) < NEAR / 2
+                and abs(target - score.value) < 10 * NEAR
+                and abs(step @ slope) < NEAR
+            ):
+                return End(value + step @ slope, point, system)
+            gone = own.any() and direction < 0 and (point > self._vanishing + LONGEST_STEP)[own].all()
+            gone |= direction * (value - estimate) > _BOUNDLESS and _is_unbounded(quantity, direction, value)
+            if score.value < target and gone:
+                return End(direction * np.inf, point, system)
+            reach = LONGEST_STEP * 0.9**turn
+            step *= min(1, reach / max(np.abs(step[(stiffness > ACCEPTABLE) | own]).max(initial=0), reach))
+            try:
+                moved = np.clip(point + np.clip(step, -reach, reach), self._lower, self._upper)
+                point, score = moved, self._evaluated(moved, system)
+            except np.linalg.LinAlgError:
+                break
+        return End(quantity.at(point)[0], point, score.system)
+
+
+def _is_unbounded(quantity: Quantity, direction: int, value: float) -> bool:
+    """A variance that rises from nothing has moved far too, but must still meet its limit."""
+    return direction < 0 if quantity.below is None else direction * value > _BOUNDLESS
+
+
+def _step(gradient: Array, hessian: Array, stiffness: Array, slope: Array, rise: float, free: Array) -> Array:
+    """To where a parabola has risen by `rise`, as far along `slope` as it can."""
+    step = np.zeros(len(free))
+    if not free.any():
+        return step
+    values, vectors, root = spectrum(hessian[np.ix_(free, free)], stiffness[free])
+    downhill, along = (
+        np.array([-gradient[free], slope[free]]) @ (vectors / root / values) @ (vectors / root).T
+    )
+    room = max(2 * rise - gradient[free] @ downhill, 0)
+    step[free] = downhill + along * np.sqrt(room / max(slope[free] @ along, ROUNDING))
+    return step
