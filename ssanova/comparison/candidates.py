@@ -75,7 +75,7 @@ class Candidate:
         return levels
 
     def predict(self, train: Array, test: Array, fit_options: Mapping[str, Any]) -> tuple[Array, Array]:
-        """The linear predictor at the `test` rows from a fit to the `train` rows, and the response there."""
+        """The link of the mean at the `test` rows from a fit to the `train` rows, and the response there."""
         table, options, held_out = self._table, self._options, self._frame.iloc[test]
         chosen = np.zeros(len(table), bool)
         chosen[train] = True
@@ -83,7 +83,11 @@ class Candidate:
             dataset = load_frame(options.reader(self._formula, table), table, options, only=chosen)
             fitted = SSANOVA(dataset, options.measure).fit(**fit_options)._fitted
             locations = Locations(fitted, held_out, fitted.formula.factors, fitted.formula.offsets)
-            linear = Prediction(locations, list(fitted.labels), None, fitted.family).linear
+            found, family = Prediction(locations, list(fitted.labels), None, fitted.family), fitted.family
+            linear, mean = found.linear.copy(), found.predicted_mean.to_numpy()
+            # A mean that averages over random effects is not that of the linear predictor.
+            averaged = (mean != family.mean(linear)) & ~np.isin(mean, family.distribution.means)
+            linear[averaged] = family.link.linear(mean[averaged])
             return linear, fitted.reader.response.encode(held_out)
 
     @contextmanager
