@@ -10,6 +10,7 @@ from ssanova.basis.marginal import Numbers
 from ssanova.inference.bands import pointwise_critical
 from ssanova.inference.fitted import Fitted
 from ssanova.solver.ends import Profiler, Quantity, has_free_scale, with_scale
+from ssanova.solver.reweighting import ROUNDING
 from ssanova.solver.tuning import by_reml
 from ssanova.support.arrays import Array
 
@@ -88,7 +89,8 @@ def unidentified_variances(fitted: Fitted) -> list[str]:
     ):  # The residual variance moves alone if every ρ follows it.
         chosen["the residual"], directions = -1, np.vstack([directions, np.append(~system.prior.angular, 1)])
     information = directions @ information @ directions.T
-    roots = np.sqrt(np.maximum(information.diagonal(), np.finfo(float).tiny))
+    information += ROUNDING * np.eye(len(information)) * (information.diagonal() < ROUNDING)
+    roots = np.sqrt(np.maximum(information.diagonal(), ROUNDING))
     values, vectors = np.linalg.eigh(information / roots / roots[:, None])
     involved = np.square(vectors[:, np.abs(values) < _UNIDENTIFIED]).sum(axis=1) > _UNIDENTIFIED
     return [label for label, own in zip(chosen, involved, strict=True) if own] if involved.sum() > 1 else []
