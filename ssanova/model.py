@@ -122,6 +122,7 @@ class SSANOVA:
         select: bool = False,
         smoothing: pd.DataFrame | None = None,
         *,
+        smoothness: str | None = None,
         scale: float | None = None,
         cov_type: str | None = None,
         cluster: Any = None,
@@ -138,6 +139,9 @@ class SSANOVA:
             Penalise each smooth term's linear part too, so that a useless term shrinks to zero.
         smoothing : DataFrame, optional
             A table as `SSANOVAResults.smoothing` returns it. These values are used, and none is tuned.
+        smoothness : {"learnt", "constant"}, optional
+            "learnt", the default under REML, lets each cubic spline find where it bends and how smoothly.
+            "constant" is the classical smoothing spline, which GCV and GACV always use.
         scale : float, optional
             Hold the scale at this value. 1 gives the classical Poisson or binomial model, whose scale is
             otherwise estimated if the data are overdispersed.
@@ -151,7 +155,7 @@ class SSANOVA:
         SSANOVAResults
         """
         dataset, structure = self._dataset, self._structure
-        options = Options.of(dataset.reader.family, method, alpha, select, smoothing, scale)
+        options = Options.of(dataset.reader.family, method, alpha, select, smoothing, scale, smoothness)
         keep_freed_memory()
         task, likelihood, covariates = dataset.task(options.scale, structure.has_constant)
         task, sandwich = with_sandwich(dataset, task, cov_type, cluster)
@@ -189,8 +193,8 @@ def fit(formula: str, data: Any, **options: Any) -> SSANOVAResults:
         A pandas, polars, Arrow or Dask table.
     **options
         Those of `SSANOVA.from_formula` (family, link, weights, freq_weights, sampling_weights, missing,
-        measure, ar1, context) and of `SSANOVA.fit` (method, alpha, select, smoothing, scale, cov_type,
-        cluster).
+        measure, ar1, context) and of `SSANOVA.fit` (method, alpha, select, smoothing, smoothness, scale,
+        cov_type, cluster).
 
     Returns
     -------

@@ -31,7 +31,7 @@ class LevelledDomain:
 class _LevelledMarginal(Marginal):
     def __init__(self, centred: Marginal) -> None:
         self._centred, self.free, self.width = centred, centred.free + 1, centred.width
-        self.variances, self.complete = centred.variances, centred.complete
+        self.variances, self.complete, self.flexible = centred.variances, centred.complete, centred.flexible
         # B-splines and indicators sum to one. A kernel has the constant among its local functions.
         constant = np.ones(len(centred.transform))
         if isinstance(centred, KernelMarginal):

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from math import log2
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 from scipy.linalg import helmert
@@ -10,6 +10,9 @@ from scipy.linalg import helmert
 from ssanova.basis.cells import Cells
 from ssanova.solver.products import fixed_width
 from ssanova.support.arrays import Array
+
+if TYPE_CHECKING:
+    from ssanova.basis.smoothness import FlexibleMarginal
 
 
 class Marginal(ABC):
@@ -26,6 +29,7 @@ class Marginal(ABC):
     width: int
     complete = False  # Whether the variances are all equal, so that none can be left out.
     means: Array | None = None
+    flexible: "FlexibleMarginal | None" = None  # What gives the eigenfunctions other priors, if any does.
 
     @property
     def spectrum(self) -> Array:

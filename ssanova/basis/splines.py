@@ -82,10 +82,13 @@ class Spline:
                 intervals = len(self.edges)
             key = (intervals, axis is self.axis)
             if key not in self._marginals:
-                self._marginals[key] = SplineMarginal(self, axis, intervals)
+                self._marginals[key] = self._marginal(axis, intervals)
             if len(self._marginals[key].variances) >= rank or intervals == len(self.edges):
                 return self._marginals[key]
             wanted = intervals + 1
+
+    def _marginal(self, axis: Axis, intervals: int) -> "SplineMarginal":
+        return SplineMarginal(self, axis, intervals)
 
     @cached_property
     def _crossed_axis(self) -> Axis:
@@ -101,9 +104,13 @@ class Spline:
         axis, intervals = self.axis, self._cell_edges
         return Cells((len(intervals.upper),), lambda values: [intervals(axis(values).clip(0, 1))])
 
+    def ranks_at(self, axis: Axis, unit: Array) -> Array:
+        """The share of the data below some points of an axis."""
+        return np.interp(unit, axis(self.data.points), self.data.midranks)
+
     def _shares(self, axis: Axis, edges: Array) -> Array:
         """How much of the knots each gap between the edges deserves."""
-        below = np.interp(edges, axis(self.data.points), self.data.midranks)
+        below = self.ranks_at(axis, edges)
         mass, gaps = below[1:] - below[:-1], edges[1:] - edges[:-1]
         return gaps * (mass / gaps) ** (1 / (self.degree + 1))
 
@@ -149,16 +156,12 @@ class SplineMarginal(Marginal):
         ]
         self.line = self._integrated(np.ones((len(knots) + self.degree - 2, 1)), self.degree - 1)[:, 0]
         self.pieces = self._pieces()
-        products = self._products(domain.data)
-        average = self._spans[self.degree] if domain.uniform else products.sum(axis=0)
-        line = self.line - average @ self.line
+        self.products = products = self._products(domain.data)
+        self._average = self._spans[self.degree] if domain.uniform else products.sum(axis=0)
+        line = self.line - self._average @ self.line
         line /= np.sqrt(line @ products @ line)
-        root = self._kernel_root(domain.period is not None)
-        if self.degree == 3 and (domain.uniform or domain.period is not None):
-            root -= np.outer(self.line, root[-1] - root[0])
-        elif self.degree == 3:
-            root -= line[:, None] * (line @ products @ root)
-        root -= average @ root
+        self._unit_line, self._level_ends = line, domain.uniform or domain.period is not None
+        root = self._constrained(self._kernel_root(domain.period is not None))
         products.ravel()[:: len(products) + 1] += 1e-14 * products.diagonal() + 1e-30
         singular, right = _singular_pairs(dpotrf(products)[0] @ root, domain.largest_rank)
         rank = min(domain.largest_rank, int((singular > 1e-12 * singular[0]).sum()))
@@ -174,20 +177,26 @@ class SplineMarginal(Marginal):
 
     def local(self, values: Array) -> tuple[Array, Array]:
         unit = self.axis(values)
-        outside = unit.min() < 0 or unit.max() > 1
-        inside = np.clip(unit, 0, 1) if outside else unit
-        first = self.intervals(inside)
+        if unit.min() >= 0 and unit.max() <= 1:
+            return self._local_inside(unit)
+        inside = unit.clip(0, 1)
+        first, local = self._local_inside(inside)
+        if self.degree == 3:
+            self._continue(unit - inside, first, local)
+        return first, local
+
+    def _local_inside(self, unit: Array) -> tuple[Array, Array]:
+        first = self.intervals(unit)
         pieces = self.pieces.take(first, axis=1)
         if self.degree == 1:
-            forward = (inside - pieces[0]) * pieces[1]
+            forward = (unit - pieces[0]) * pieces[1]
             return first, np.array([1 - forward, forward])
-        local = np.array(cubic_b_splines(inside, pieces))
-        if outside:
-            past = 3 * (unit - inside) * pieces[1]
-            local += np.outer([-1, 1, 0, 0], np.minimum(past, 0)) + np.outer(
-                [0, 0, -1, 1], np.maximum(past, 0)
-            )
-        return first, local
+        return first, np.array(cubic_b_splines(unit, pieces))
+
+    def _continue(self, past: Array, first: Array, local: Array) -> None:
+        """Change the local functions at the ends into those so far past them."""
+        rise = 3 * past * self.pieces[1, first]
+        local += np.outer([-1, 1, 0, 0], np.minimum(rise, 0)) + np.outer([0, 0, -1, 1], np.maximum(rise, 0))
 
     def unexplained(self, values: Array, rank: int) -> Array | None:
         unit = self.axis(values)
@@ -213,16 +222,24 @@ class SplineMarginal(Marginal):
         ratios = [3 * length / middle, three[:-2] / middle, 1 + three[2:] / middle]
         return np.array([left, 1 / length, falling, rising, level, *ratios])
 
-    def _products(self, data: Empirical) -> Array:
+    def _products(self, data: Empirical, weights: Array | float = 1.0) -> Array:
         """The mean products of the B-splines over the data."""
-        first, local = self.local(data.points)
-        size, shares = len(self.line), data.counts / data.counts.sum()
+        first, local = self._local_inside(self.axis(data.points).clip(0, 1))
+        size, shares = len(self.line), weights * data.counts / data.counts.sum()
         starts = np.flatnonzero(np.diff(first, prepend=-1))
         sums = np.add.reduceat(((local * shares)[:, None] * local).reshape(-1, len(first)), starts, axis=1)
         offsets = np.add.outer(np.arange(self.width) * size, np.arange(self.width)).reshape(-1, 1)
         return np.bincount((offsets + first[starts] * (size + 1)).ravel(), sums.ravel(), size**2).reshape(
             size, -1
         )
+
+    def _constrained(self, functions: Array) -> Array:
+        """Columns of B-spline coefficients, less the line and constant that the side conditions take."""
+        if self.degree == 3 and self._level_ends:
+            functions = functions - np.outer(self.line, functions[-1] - functions[0])
+        elif self.degree == 3:
+            functions = functions - np.outer(self._unit_line, self._unit_line @ self.products @ functions)
+        return functions - self._average @ functions
 
     def _kernel_root(self, periodic: bool) -> Array:
         """B-spline coefficients of functions that are orthonormal under the penalty."""

@@ -1,7 +1,7 @@
 """The whole search: kernel shapes around ranks around smoothing parameters and the likelihood's own."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -13,12 +13,13 @@ from ssanova.fitting.dataset import Dataset
 from ssanova.fitting.degrees import DegreeBounds
 from ssanova.fitting.earned import stiffened
 from ssanova.fitting.identification import Aliased, labels_of, refuse_collinear
+from ssanova.fitting.learning import Learnt, NoiseProfiles, learnt
 from ssanova.fitting.noise import NoiseModel
 from ssanova.fitting.omitted import ResidualGrids
 from ssanova.fitting.options import Options
 from ssanova.fitting.ranks import first_ranks, is_noise_free, wanted_ranks, within_limits
 from ssanova.fitting.shapes import Shapes, ShapeSearch
-from ssanova.fitting.smoothing import read_table, subspace_table, tuned_parts
+from ssanova.fitting.smoothing import given_choices, read_table, subspace_table, tuned_parts
 from ssanova.solver.approximations import GACV, Approximation, CrossValidation
 from ssanova.solver.criteria import Noise
 from ssanova.solver.layout import MAX_DENSE
@@ -41,6 +42,7 @@ from ssanova.solver.tuning import (
 )
 from ssanova.structure.design import Design, Space
 from ssanova.structure.products import Remedies, Structure
+from ssanova.structure.smoothness import prior_under
 from ssanova.support.arrays import Array
 from ssanova.support.errors import SSANOVAError
 
@@ -69,6 +71,7 @@ class Estimate:
     design: Design
     state: State
     shapes: Shapes
+    learnt: Learnt
     scale: float
     scale_is_estimated: bool
     scale_rule: ScaleRule
@@ -90,6 +93,7 @@ class _Fit(NamedTuple):
     problem: Problem
     state: State
     steps: tuple[Step, ...] = ()
+    learnt: Learnt = Learnt()
 
     def noted(self, step: str) -> "_Fit":
         state = self.state
@@ -146,6 +150,8 @@ class _Search:
         self.shapes = ShapeSearch(structure.domains, options.smoothing)
         stated = structure.domains.degrees_of_freedom if options.smoothing is None else {}
         self.degrees = DegreeBounds(self.formula, stated)
+        self.learners = structure.domains.learners(options.smoothness)
+        options.check_learners(self.learners)
         self.space = self._space(self.shapes.first)
         self.noise = NoiseModel.of(structure, self.space, dataset, task, options.scale)
         self.task = replace(task, pearson=self.noise.uses_pearson)
@@ -156,10 +162,13 @@ class _Search:
         if self.shapes.free:
             fit = self._held(self._grown(fit, self._finished))
             _, (shapes, fit) = self.shapes.best(self._reshaped, (fit.state.value, fit))
-        fit, sums = self._with_omitted_signal(self._completed(fit))
+        fit, sums, ratios = self._with_omitted_signal(self._completed(fit))
+        if ratios:
+            fit, sums = self._with_learnt_smoothness(fit, ratios), None
         if self.options.method == "reml" and (stiffer := stiffened(fit.problem, fit.state)) is not fit.state:
-            fit = self._finished(fit._replace(state=stiffer).noted(_STIFFENED))
-            sums = self._residual_sums(fit, ResidualGrids(fit.design, np.zeros(0, int), 0))[0]
+            fit, sums = self._finished(fit._replace(state=stiffer).noted(_STIFFENED)), None
+        if sums is None:
+            (sums,) = self._residual_sums(fit)
         scale = self.noise.estimated_scale(fit.state, sums)
         if scale is None and fit.state.scale > self.noise.for_tuning.least:
             fit = self._grown(fit, lambda fit: self._finished(fit, overdispersed=False))
@@ -178,13 +187,13 @@ class _Search:
                 state, system=replace(system.equations, local_sums=None).solved(system.prior, system.rho)
             )
         noise = scale or self.options.scale or 1.0, scale is not None, self.noise.rule, self.noise.copies
-        return Estimate(design, state, shapes, *noise, (), capped, bounds, fit.steps), fit.problem
+        return Estimate(design, state, shapes, fit.learnt, *noise, (), capped, bounds, fit.steps), fit.problem
 
     def _space(self, shapes: Shapes) -> Space:
-        return self.structure.space(shapes, self.remedies, self.dataset.sample)
+        return self.structure.space(shapes, self.remedies, self.learners, self.dataset.sample)
 
     def _first_fit(self, likelihood: Likelihood) -> _Fit:
-        design, rules = self._first_design()
+        design, rules, given = self._first_design()
         free = int((design.dense_prior.subspace < 0).sum())
         needed = (
             free
@@ -197,12 +206,13 @@ class _Search:
         problem = Problem.of(design, self.task, self.on_pass)
         equations = problem.equations(likelihood, None)
         refuse_collinear(self.formula, design, equations)
-        fit = self._approached(_Fit(design, problem, begun(problem, equations, rules, np.nan * rules.lowest)))
+        state = begun(problem, equations, rules, np.nan * rules.lowest, prior_under(design, given.choices))
+        fit = self._approached(_Fit(design, problem, state, learnt=given))
         # A wrong dispersion or correlation would make the ranks grow to fit the noise.
         return fit._replace(state=with_best_hyperparameters(problem, fit.state, 1.0)[0])
 
-    def _first_design(self) -> tuple[Design, Rules]:
-        space, table = self.space, self.options.smoothing
+    def _first_design(self) -> tuple[Design, Rules, Learnt]:
+        space, table, given = self.space, self.options.smoothing, Learnt()
         parts = tuned_parts(space)
         design = Design(space, first_ranks(space, self.dataset.weighting.count))
         ranks, rules = (
@@ -217,7 +227,8 @@ class _Search:
             }
             if extra - self.remedies.shrunk:
                 raise Aliased(extra)
-            rho, columns = read_table(table, space, self.formula)
+            rho, columns, ordered = read_table(table, space, self.formula)
+            given = Learnt(given_choices(design, ordered))
             ranks = np.maximum(
                 ranks, columns // np.array([span.multiplicity for span in design.subspaces], int)
             )
@@ -228,13 +239,15 @@ class _Search:
             selected=design.padded(selected, False),
             deepest=LONGEST_STEP if self.remedies.separate else np.inf,
         )
-        return design if (ranks == design.ranks).all() else Design(space, ranks), rules
+        return design if (ranks == design.ranks).all() else Design(space, ranks), rules, given
 
     def _moved(self, fit: _Fit, design: Design, start: Array, rules: Rules | None = None) -> _Fit:
         """The fit on other columns, at the minimum nearest to `start`."""
         problem = Problem.of(design, self.task, self.on_pass, fit.problem.cache)
         equations = problem.carried_over(fit.predictor, fit.state.system.equations)
-        return _Fit(design, problem, begun(problem, equations, rules or fit.state.rules, start), fit.steps)
+        prior = prior_under(design, fit.learnt.choices)
+        state = begun(problem, equations, rules or fit.state.rules, start, prior)
+        return _Fit(design, problem, state, fit.steps, fit.learnt)
 
     def _grown(self, fit: _Fit, improve: Callable[[_Fit], _Fit]) -> _Fit:
         """Improve the fit, and grow the ranks, until its smoothing parameters need no more."""
@@ -334,6 +347,16 @@ class _Search:
         )
         return fit._replace(state=refitted(problem, state, chosen.system.rho, random))
 
+    def _with_learnt_smoothness(self, fit: _Fit, ratios: Mapping[Hashable, Array]) -> _Fit:
+        """A table's smoothness stays. Its intervals still need the rivals."""
+        state, found = fit.state, learnt(fit.design, fit.state, ratios, fit.learnt.choices)
+        if fit.learnt.choices:
+            return fit._replace(learnt=found)
+        start = state.system.rho.copy()
+        start[list(found.rho)] = list(found.rho.values())
+        state = begun(fit.problem, state.system.equations, state.rules, start, prior_under(fit.design, found.choices))
+        return self._grown(fit._replace(state=state, learnt=found).noted("learnt the smoothness"), self._finished)
+
     def _reshaped(self, shapes: Shapes, near: _Fit) -> tuple[float, _Fit]:
         design, system = Design(self._space(shapes), near.design.ranks), near.state.system
         # A kernel's variances change with its shape. ρ moves with them, so that the edf stays about the same.
@@ -355,24 +378,25 @@ class _Search:
         described = "; ".join(f"nu {shape.nu:g}, length {shape.length:.3g}" for shape in shapes.values())
         return fit.state.value, fit.noted(f"moved to {described}")
 
-    def _residual_sums(self, fit: _Fit, grids: ResidualGrids) -> tuple[Array, ...]:
+    def _residual_sums(self, fit: _Fit, *others: Callable[[Any, Any], list[Array]]) -> tuple[Array, ...]:
         noise, likelihood = self.noise, fit.state.likelihood  # Only these go to a Dask worker.
 
         def sums(chunk: Any, _: Any, found: Any) -> tuple[Array, ...]:
-            return noise.sums(likelihood, chunk, found), *grids.sums(chunk.values, found.noise)
+            return noise.sums(likelihood, chunk, found), *(own for other in others for own in other(chunk, found))
 
         return fit.predictor.total(likelihood, sums)
 
-    def _with_omitted_signal(self, fit: _Fit) -> tuple[_Fit, Array]:
-        """The fit with any signal that its residuals reveal, and the sums from which its scale follows."""
+    def _with_omitted_signal(self, fit: _Fit) -> tuple[_Fit, Array | None, dict[Hashable, Array]]:
+        """The fit with any signal that its residuals reveal, the sums for its scale, and its noise by cell."""
         while True:
             design, state, noise = fit.design, fit.state, self.noise
             grids = ResidualGrids(design, self.degrees.free_subspaces(design), noise.for_tuning.count)
-
-            spread, *binned = self._residual_sums(fit, grids)
+            profiles = NoiseProfiles(design)
+            spread, *sums = self._residual_sums(fit, profiles.sums, grids.sums)
+            ratios, binned = profiles.ratios(sums[: len(profiles)], noise.count), sums[len(profiles) :]
             ranks = within_limits(design, grids.reaching_ranks(binned, design.ranks, noise.copies.inflation))
             if (ranks == design.ranks).all() or is_noise_free(state):
-                return fit, spread
+                return fit, spread, ratios
             wider = Design(design.space, ranks)
             last = np.array([span.variances[-1] for span in wider.subspaces])
             start, grown = state.system.rho.copy(), np.flatnonzero(ranks > design.ranks)
@@ -382,5 +406,5 @@ class _Search:
                 self._moved(fit, wider, start, rules).noted("reached for a signal in the residuals")
             )
             if noise.evidence(rival.state) > noise.evidence(state) - 1:
-                return fit, spread
+                return fit, spread, ratios
             fit = rival

@@ -14,6 +14,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from ssanova.basis.cells import Cells
+from ssanova.solver.likelihood import Derivatives
 from ssanova.solver.search import FINE
 from ssanova.structure.design import Design
 from ssanova.support.arrays import Array
@@ -53,10 +54,10 @@ class ResidualGrids:
             if prod(_shape(sides)) <= _MOST_IN_ALL:
                 self._grids[j] = sides
 
-    def sums(self, values: Any, noise: Array) -> list[Array]:
+    def sums(self, chunk: Any, derivatives: Derivatives) -> list[Array]:
         """For each grid, the sums of the residuals and of their squares in its cells."""
-        finest = {key: cells.locate(values[key]) for key, cells in self._cells.items()}
-        found, squares = [], noise**2
+        finest = {key: cells.locate(chunk.values[key]) for key, cells in self._cells.items()}
+        found, noise, squares = [], derivatives.noise, derivatives.noise**2
         for sides in self._grids.values():
             place: Any = 0
             for key, sizes, *_ in sides:

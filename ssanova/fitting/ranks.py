@@ -15,6 +15,7 @@ from ssanova.basis.tensor import Span, Tensor
 from ssanova.solver.layout import MAX_DENSE
 from ssanova.solver.tuning import State
 from ssanova.structure.design import Design, Space
+from ssanova.structure.smoothness import plain_rho
 from ssanova.support.arrays import Array
 
 # The share of variance that may be lost, and how far both bounds may loosen on many rows. Predictions add
@@ -58,7 +59,7 @@ def wanted_ranks(design: Design, state: State) -> Array:
         return ranks
     # On few rows, extra columns cost little, and one term's tail is confounded with the other terms.
     size = max(np.sqrt(state.rules.noise.count / _TYPICAL_ROWS), 0.4)
-    strengths = (state.system.equations.information * np.exp(-state.system.rho)).tolist()
+    strengths = (state.system.equations.information * np.exp(-plain_rho(design, state.system))).tolist()
     for j, (span, tensor) in enumerate(zip(design.subspaces, design.owners, strict=True)):
         signal = span.spectrum * (strengths[j] / span.copies)
         shares = signal / (1 + signal)

@@ -1,6 +1,6 @@
 """The table of smoothing parameters, written and read back."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,11 +8,14 @@ import pandas as pd
 
 from ssanova.basis.kernels import KERNELS
 from ssanova.basis.kernels.kernel import Shape
+from ssanova.basis.smoothness import Smoothness
 from ssanova.basis.tensor import Part, Product
+from ssanova.fitting.learning import following, leaders
 from ssanova.formula.terms import Factor, Formula
-from ssanova.structure.design import Space
+from ssanova.structure.design import Design, Space
+from ssanova.structure.smoothness import Choices, flexible_subspaces
 from ssanova.support.arrays import Array
-from ssanova.support.errors import SSANOVAError, listing
+from ssanova.support.errors import SSANOVAError, check_choice, listing
 
 
 class Given(NamedTuple):
@@ -20,6 +23,7 @@ class Given(NamedTuple):
 
     rho: Array
     ranks: Array
+    rows: pd.DataFrame
 
 
 def tuned_parts(space: Space) -> list[tuple[Product, Part]]:
@@ -70,11 +74,16 @@ def check_table(table: Any) -> None:
             "smoothing= takes a table as fit.smoothing() returns it, with 'term' and 'lambda'."
         )
     orders = sorted({order for kernel in KERNELS.values() for order in kernel.orders})
-    for name in table.columns.intersection(["lambda", "rank", *Shape._fields]):
-        numbers = pd.to_numeric(table[name], errors="coerce")
-        valid = numbers.isin(orders) if name == "nu" else numbers > 0
+    demands: dict[str, tuple[str, Callable[[pd.Series], pd.Series]]] = {
+        **dict.fromkeys(["lambda", "rank", "length", "reach"], ("positive", lambda numbers: numbers > 0)),
+        **dict.fromkeys(["taper", "correlation"], ("from 0 to 2", lambda numbers: numbers.between(0, 2))),
+        "focus": ("a number", np.isfinite),
+        "nu": (f"one of {listing(orders)}", lambda numbers: numbers.isin(orders)),
+    }
+    for name in table.columns.intersection(demands):
+        wanted, is_valid = demands[name]
+        valid = is_valid(pd.to_numeric(table[name], errors="coerce"))
         if len(wrong := table[name][~valid & (table[name].notna() | (name == "lambda"))]):
-            wanted = f"one of {listing(orders)}" if name == "nu" else "positive"
             raise SSANOVAError(f"In smoothing=, {name!r} must be {wanted}, not {listing(wrong)}.")
 
 
@@ -93,4 +102,37 @@ def read_table(table: pd.DataFrame, space: Space, formula: Formula) -> Given:
             "formula and the select= of the fit that it came from."
         )
     ranks = table["rank"].fillna(0).to_numpy(int) if "rank" in table else np.zeros(len(table), int)
-    return Given(np.log(table["lambda"].to_numpy(float)), ranks)
+    return Given(np.log(table["lambda"].to_numpy(float)), ranks, table)
+
+
+def smoothness_columns(design: Design, choices: Choices, shown: Callable[[Any, float], str]) -> dict[str, Any]:
+    """What was learnt, in words and, where a subspace leads, in numbers. `shown` writes a factor's value."""
+    if not choices:
+        return {}
+    subspaces, count = flexible_subspaces(design), len(design.ranks)
+    led = {key: choices[j][0] for key, j in leaders(subspaces).items()}
+    words, numbers = [""] * count, np.full((count, len(Smoothness._fields)), np.nan)
+    for subspace in subspaces:
+        j, key = subspace.number, subspace.keys[0]
+        if j not in leaders(subspaces).values():
+            words[j] = next(name for name, own in following(subspace, led).items() if own == choices[j])
+            continue
+        (prior,) = choices[j]
+        where = f"bends most near {shown(key, prior.focus)}" if prior.taper else "even"
+        words[j] = f"{where}, {'smooth' if prior.correlation else 'may turn sharply'}"
+        numbers[j] = prior if prior.taper else prior._replace(focus=np.nan, reach=np.nan)
+    return {"smoothness": words} | dict(zip(Smoothness._fields, numbers.T, strict=True))
+
+
+def given_choices(design: Design, rows: pd.DataFrame) -> Choices:
+    """The smoothness in a table's rows. A blank stands for the classical spline's."""
+    subspaces, numbers = flexible_subspaces(design), rows.reindex(columns=list(Smoothness._fields))
+    leading = leaders(subspaces)
+    led = {key: Smoothness(**numbers.iloc[j].dropna().astype(float)) for key, j in leading.items()}
+    choices = {j: (led[key],) for key, j in leading.items()}
+    for subspace in (subspace for subspace in subspaces if subspace.number not in choices):
+        named, word = following(subspace, led), rows["smoothness"].iloc[subspace.number]
+        if not (pd.isna(word) or word == ""):
+            check_choice(f"smoothness in smoothing= for {rows['term'].iloc[subspace.number]}:", word, named)
+        choices[subspace.number] = named.get(word, (Smoothness(),) * len(subspace.keys))
+    return choices

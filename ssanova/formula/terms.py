@@ -14,7 +14,7 @@ from ssanova.support.errors import SSANOVAError, listing, unknown_name
 
 FREEDOM_OPTIONS = ("df", "max_df")
 OPTIONS = {
-    "s": ("kind", "period", "nu", "length", "id", "by", *FREEDOM_OPTIONS),
+    "s": ("kind", "period", "nu", "length", "id", "by", "smoothness", *FREEDOM_OPTIONS),
     "re": ("correlated",),
     "ped": ("id", "kind", "unrelated", "nu", "length", "correlated"),
     "kernel": ("id",),

@@ -11,6 +11,7 @@ import pandas as pd
 from ssanova.families import Family
 from ssanova.fitting.dataset import Dataset
 from ssanova.fitting.estimation import Estimate
+from ssanova.fitting.learning import widening as doubt_of_smoothness
 from ssanova.fitting.options import Options
 from ssanova.fitting.robust import Sandwich
 from ssanova.formula.reader import Reader
@@ -25,6 +26,7 @@ from ssanova.solver.system import System
 from ssanova.solver.tuning import by_reml
 from ssanova.structure.design import Design
 from ssanova.structure.products import Structure
+from ssanova.structure.smoothness import plain_rho
 from ssanova.support.arrays import Array
 
 CONSTANT = -1
@@ -94,6 +96,11 @@ class Fitted:
     @property
     def system(self) -> System:
         return self.estimate.state.system
+
+    @cached_property
+    def plain_rho(self) -> Array:
+        """The smoothing parameters that stand for the fit under the design's own prior."""
+        return plain_rho(self.design, self.system)
 
     @property
     def family(self) -> Family:
@@ -178,8 +185,11 @@ class Fitted:
 
     @cached_property
     def averaged_posterior(self) -> Posterior:
-        """Allowing for the uncertainty of the smoothing parameters."""
-        averaged = self._over_variances.widened(widening(self.estimate.state, *self.estimate.bounds))
+        """Allowing for the uncertainty of the smoothing parameters, and of any learnt smoothness."""
+        state, (lowest, highest) = self.estimate.state, self.estimate.bounds
+        added = widening(state, lowest, highest)
+        added += doubt_of_smoothness(self.design, state, self.estimate.learnt, lowest)
+        averaged = self._over_variances.widened(added)
         if self.doubt is not None or not (len(self.system.rho) or self.sandwich):
             return averaged
         # The scale is as uncertain as they are, which gives a t distribution's variance.

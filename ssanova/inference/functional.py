@@ -86,7 +86,7 @@ class Functional:
 
     def _left_out(self, points: Points) -> Array:
         """The prior variance, at unit scale, of the functions that no column carries."""
-        scales, total = np.exp(-self.fitted.system.rho), np.zeros(len(points.offset))
+        scales, total = np.exp(-self.fitted.plain_rho), np.zeros(len(points.offset))
         for tensor in self.dense + self.random:
             total += tensor.unexplained(points.values, scales)
         return total

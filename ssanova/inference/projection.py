@@ -59,10 +59,7 @@ class _Reduced:
     def __init__(self, fitted: Fitted, terms: Sequence[int]) -> None:
         design = fitted.design
         self.tensors = [tensor for tensor in design.tensors if tensor.product.term in (CONSTANT, *terms)]
-        variance = (
-            design.dense_prior.variance
-            * np.append(np.exp(-fitted.system.rho), 1)[design.dense_prior.subspace]
-        )
+        variance = np.where(design.prior.penalised, design.prior.deviations(fitted.plain_rho) ** 2, np.inf)
         variance = variance[np.isin(design.terms, (CONSTANT, *terms))] / _PENALTY_KEPT
         self.dense_count = len(variance)
         self.prior = Prior(np.full(len(variance), -1), variance, np.zeros(0, bool))

@@ -112,7 +112,7 @@ class TermTests:
 
     def _scored(self, null: System, columns: Array, rough: bool = False) -> float:
         fitted, count = self.fitted, null.dense_count
-        products, root = null.reduced[columns], null.deviations[:count, None] * null.root
+        products, root = null.reduced[columns], null.prior.unwhitened(null.root, null.rho)
         explained = products[:, :-1] @ root
         score = products[:, -1] - products[:, :-1] @ null.coefficients[:count]
         whitening, values = self._directions(columns, products[:, columns], explained)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ssanova.families import LINK_SCALE
-from ssanova.fitting.smoothing import shape_columns, subspace_table
+from ssanova.fitting.smoothing import shape_columns, smoothness_columns, subspace_table
 from ssanova.formula.weights import weights_of
 from ssanova.inference.bands import pointwise_critical
 from ssanova.inference.fitted import Fitted
@@ -25,7 +25,8 @@ def smoothing_table(fitted: Fitted) -> pd.DataFrame:
         "rank": np.array([len(span.variances) for span in fitted.design.subspaces], int),
     }
     shapes = shape_columns(space, fitted.formula, fitted.estimate.shapes)
-    return subspace_table(space, fitted.formula).assign(**columns, **shapes)
+    learnt = smoothness_columns(fitted.design, fitted.estimate.learnt.choices, lambda _, value: f'{value:.4g}')
+    return subspace_table(space, fitted.formula).assign(**columns, **learnt, **shapes)
 
 
 def search_table(fitted: Fitted) -> pd.DataFrame:

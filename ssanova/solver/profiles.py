@@ -19,6 +19,12 @@ from ssanova.support.arrays import Array
 STEP = 0.5
 
 
+def rho_for(signals: Array, edf: float, step: float = STEP / 10) -> float:
+    """Where Σ signal/(signal + λ) is `edf`, or as near as it can be."""
+    rho = np.arange(np.log(ROUNDING), -np.log(ROUNDING), step)
+    return float(np.interp(-edf, -(signals / (signals + np.exp(rho)[:, None])).sum(axis=1), rho))
+
+
 class Profile:
     """One dense subspace's profile, on a grid of ρ that passes through the current value."""
 
@@ -65,9 +71,7 @@ class Profile:
     def rho_for(self, edf: float) -> float:
         """Where the subspace has this edf, or as nearly as it can."""
         signal = (1 - self.shrinkage) / np.maximum(self.shrinkage, ROUNDING)
-        offsets = np.arange(np.log(ROUNDING), -np.log(ROUNDING), STEP / 10)
-        totals = (signal / (signal + np.exp(offsets)[:, None])).sum(axis=1)
-        return float(self.system.rho[self.subspace] + np.interp(-edf, -totals, offsets))
+        return float(self.system.rho[self.subspace] + rho_for(signal, edf))
 
     def widening(self, weights: Array, scale: float) -> Array:
         """K, where averaging over the profile adds V[:, j]·K·V[j] to V. It never narrows an interval."""

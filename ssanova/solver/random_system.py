@@ -50,7 +50,7 @@ class RandomSystem(System):
         self._solved = self._factor.solve(np.ascontiguousarray(coupling))
         super().__init__(equations, prior, rho, equations.dense - symmetric_product(coupling.T, self._solved))
         self.log_determinant += self._factor.log_determinant + self._layout.log_determinant
-        self._elimination = self._solved[:, :-1] * self.deviations
+        self._elimination = prior.whitened(self._solved[:, :-1].T, rho).T
         self.solution = np.append(self.solution, self._solved[:, -1] - self._elimination @ self.solution)
 
     @cached_property

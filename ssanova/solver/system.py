@@ -7,10 +7,10 @@ its prior standard deviation s, so that the penalty is the identity:
     A = s·G·s + I,   V = A⁻¹,   b = V·s·X′Wz,   D = z′Wz − b′·s·X′Wz
 
 Unpenalised coefficients have s = 1 and no share of I. So log|A| already includes −log|Λ|, and λ = ∞ is
-harmless.
+harmless. Where a subspace's prior is not diagonal, s includes the rotation to its eigenvectors.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -28,13 +28,15 @@ NUDGE = 1e-5  # The step of a finite difference.
 class Prior:
     """Each dense coefficient's subspace and variance v. Subspace -1 is untuned; v = ∞ is free, 0 absent.
 
-    The parameters ρ are one for each subspace, and then some `angles` for correlations of random terms.
+    The parameters ρ are one for each subspace, and then some `angles` for correlations of random terms. For
+    the columns in `rotations`, the variances belong to the eigenvectors given there.
     """
 
     subspace: Array
     variance: Array
     random: Array  # For each parameter, whether it belongs to a random term.
     angles: int = 0
+    rotations: tuple[tuple[slice, Array], ...] = ()
 
     @cached_property
     def angular(self) -> Array:
@@ -66,6 +68,21 @@ class Prior:
         """The prior standard deviations s."""
         return self._root * np.append(np.exp(-rho / 2), 1.0)[self.subspace]
 
+    def whitened(self, array: Array, rho: Array) -> Array:
+        """s′·array: sums over the design's columns, as sums over those of the solution."""
+        return (self.rotated(array, back=False).T * self.deviations(rho)).T
+
+    def unwhitened(self, array: Array, rho: Array) -> Array:
+        """s·array: a solution, or columns of them, on the coefficients' own scale."""
+        return self.rotated((array.T * self.deviations(rho)).T, back=True)
+
+    def rotated(self, array: Array, back: bool) -> Array:
+        """An array with its rows taken from the design's columns to the prior's eigenvectors, or `back`."""
+        result = array.copy("K") if self.rotations else array
+        for columns, vectors in self.rotations:
+            result[columns] = (vectors if back else vectors.T) @ array[columns]
+        return result
+
     @cached_property
     def _runs(self) -> tuple[Array, Array]:
         starts = np.flatnonzero(np.diff(self.subspace, prepend=-2))
@@ -79,7 +96,8 @@ class Prior:
     def without(self, columns: Array) -> "Prior":
         subspace, variance = self.subspace.copy(), self.variance.copy()
         subspace[columns], variance[columns] = -1, 0
-        return Prior(subspace, variance, self.random, self.angles)
+        rotations = tuple(pair for pair in self.rotations if subspace[pair[0].start] >= 0)
+        return replace(self, subspace=subspace, variance=variance, rotations=rotations)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -113,18 +131,18 @@ class System:
     def __init__(self, equations: Equations, prior: Prior, rho: Array, reduced: Array | None = None) -> None:
         self.equations, self.prior, self.rho = equations, prior, rho
         self.reduced = equations.dense if reduced is None else reduced
-        self.deviations = prior.deviations(rho)
         self.dense_count = count = len(self.reduced) - 1
-        dense = self.deviations
-        matrix = self.reduced[:-1, :-1] * dense
-        matrix *= dense[:, None]
+        deviations = prior.deviations(rho)
+        rotated = prior.rotated(prior.rotated(self.reduced, back=False).T, back=False).T
+        matrix = rotated[:-1, :-1] * deviations
+        matrix *= deviations[:, None]
         matrix.ravel()[:: count + 1] += prior.penalised
         factor, failed = dpotrf(matrix.T, lower=1, overwrite_a=1)
         if failed:
             raise np.linalg.LinAlgError("The penalised system is not positive definite.")
         self.log_determinant = 2 * np.log(factor.diagonal()).sum()
         self.root = lower_inverse(factor).T
-        whitened = (self.reduced[-1, :-1] * dense) @ self.root
+        whitened = (rotated[-1, :-1] * deviations) @ self.root
         self.solution = self.root @ whitened
         self.minimum = float(self.reduced[-1, -1] - whitened @ whitened)
 
@@ -139,11 +157,11 @@ class System:
 
     def unwhitened(self, array: Array) -> Array:
         """A solution, or columns of them, on the coefficients' own scale."""
-        return (array.T * self.deviations).T
+        return self.prior.unwhitened(array, self.rho)
 
     def unscaled(self, matrix: Array) -> Array:
         """A covariance of the dense part of the solution, as one of the coefficients."""
-        return matrix * self.deviations * self.deviations[:, None]
+        return self.prior.unwhitened(self.prior.unwhitened(matrix, self.rho).T, self.rho).T
 
     def penalised(self, array: Array) -> Array:
         """The whole penalty's matrix times a solution, or columns of them."""
@@ -151,8 +169,9 @@ class System:
 
     def penalty(self, coefficients: Array) -> float:
         """The penalty on any coefficients."""
-        present = (self.prior.penalised > 0) & (self.deviations > 0)
-        return float(np.square(coefficients[present] / self.deviations[present]).sum())
+        deviations, rotated = self.prior.deviations(self.rho), self.prior.rotated(coefficients, back=False)
+        present = (self.prior.penalised > 0) & (deviations > 0)
+        return float(np.square(rotated[present] / deviations[present]).sum())
 
     @cached_property
     def coefficients(self) -> Array:

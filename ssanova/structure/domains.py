@@ -14,6 +14,7 @@ from ssanova.basis.kernels.kernel import Cloud, Kernel, Shape, Tabulated
 from ssanova.basis.kernels.matern import Matern
 from ssanova.basis.kernels.nystrom import KernelDomain
 from ssanova.basis.marginal import Domain, Levels, Numbers
+from ssanova.basis.smoothness import FlexibleSpline
 from ssanova.basis.splines import Spline
 from ssanova.embedding import pedigree_kernel
 from ssanova.formula.coders import CycleCoder, LevelCoder, NumberCoder
@@ -27,6 +28,7 @@ from ssanova.support.errors import SSANOVAError, check_choice, listing
 from ssanova.support.threads import parallel_map
 
 _SPLINE_DEGREES = {"cubic": 3, "linear": 1}
+SMOOTHNESS = ("learnt", "constant")
 _ROWS_FOR_THREADS = 50_000  # Fewer are sorted before a thread has started.
 
 
@@ -52,6 +54,9 @@ def kind_of_factor(reader: Reader, factor: Factor) -> str:
     kernel = KERNELS.get(kind, Kernel)
     applies = {"period": kind in _SPLINE_DEGREES, "nu": kernel.orders, "length": kernel.has_length}
     applies["unrelated"] = factor.call == "ped" and kernel.has_length
+    check_choice(f"smoothness for {factor.label}:", smoothness := options.pop("smoothness", "constant"), SMOOTHNESS)
+    if smoothness == "learnt" and (kind != "cubic" or options.keys() & FREEDOM_OPTIONS):
+        raise SSANOVAError(f"{factor.label}: only a cubic spline without df= or max_df= learns its smoothness.")
     for name in options.keys() - FREEDOM_OPTIONS:
         if not applies.get(name):
             raise SSANOVAError(f"{name}= does not apply to {factor.label}, whose kind is {kind!r}.")
@@ -96,10 +101,11 @@ class Domains:
         objects = [factor for factor in self.kinds if isinstance(reader.coders[factor], ObjectCoder)]
         self.clouds = {factor: _cloud(sample, factor) for factor in {*objects, *self.kernels}}
         self._fixed: dict[tuple[Factor, bool], Domain] = {}
+        self._flexible: dict[Factor, Domain] = {}
 
     def _checked_options(self, factor: Factor) -> dict[str, float]:
         coder, given = self.reader.coders[factor], self.reader.options[factor]
-        shaping = given.keys() - {"kind", "period", *FREEDOM_OPTIONS}
+        shaping = given.keys() - {"kind", "period", "smoothness", *FREEDOM_OPTIONS}
         options = {name: positive_number(factor, name, given[name]) for name in shaping}
         if isinstance(coder, CycleCoder):
             options["period"] = coder.period
@@ -121,6 +127,28 @@ class Domains:
             self._fixed[factor, centred] = self._fixed_domain(factor, centred)
         return self._fixed[factor, centred]
 
+    def learners(self, default: str) -> frozenset[Factor]:
+        """The factors whose smoothness is learnt, where `default` holds for those that do not say."""
+        return frozenset(
+            factor
+            for factor, kind in self.kinds.items()
+            if kind == "cubic"
+            and factor not in self.degrees_of_freedom
+            and self.reader.options[factor].get("smoothness", default) == "learnt"
+        )
+
+    def flexible(self, factor: Factor) -> Domain:
+        """The domain of one of the `learners`."""
+        if factor not in self._flexible:
+            period = self.options[factor].get("period")
+            self._flexible[factor] = FlexibleSpline(self._resolved(factor), self.uniform, period)
+        return self._flexible[factor]
+
+    def _resolved(self, factor: Factor) -> Empirical:
+        """A spline's data, as finely as it may resolve them."""
+        data = self.distributions[factor][0]
+        return coarsened(data, self.heaped[factor]) if factor in self.heaped else data
+
     def _fixed_domain(self, factor: Factor, centred: bool) -> Domain:
         kind, coder = self.kinds[factor], self.reader.coders[factor]
         if isinstance(coder, LevelCoder):
@@ -139,8 +167,8 @@ class Domains:
                 mean,
             )
         if kind in _SPLINE_DEGREES:
-            own = coarsened(data[0], self.heaped[factor]) if factor in self.heaped else data[0]
-            return Spline(own, _SPLINE_DEGREES[kind], self.uniform, self.options[factor].get("period"))
+            period = self.options[factor].get("period")
+            return Spline(self._resolved(factor), _SPLINE_DEGREES[kind], self.uniform, period)
         points = self.clouds[factor]
         kernel = self.kernels[factor](Shape(np.nan, points.radius))
         if not kernel.polynomial:

@@ -111,7 +111,10 @@ class Structure:
                 f"{max(sizes, key=sizes.__getitem__)}; the limit is {MAX_DENSE:,}. {remedy}."
             )
 
-    def space(self, shapes: Mapping[Factor, Shape], remedies: Remedies, sample: Sample) -> Space:
+    def space(
+        self, shapes: Mapping[Factor, Shape], remedies: Remedies, learners: frozenset[Factor], sample: Sample
+    ) -> Space:
+        """The `learners` are flexible, except in random curves, which have a covariance of their own."""
         variance = _SEPARATION_VARIANCE if remedies.separate else np.inf
         products = [
             replace(product, parts=(replace(product.parts[0], variance=variance),))
@@ -125,7 +128,10 @@ class Structure:
                 continue
             factors = tuple(factor for factor in term.factors if not factor.random)
             domains = tuple(
-                smooths.get(f) or self.domains.domain(f, {}, self._centred(f, term)) for f in factors
+                self.domains.flexible(f)
+                if f in learners and not term.random
+                else smooths.get(f) or self.domains.domain(f, {}, self._centred(f, term))
+                for f in factors
             )
             if self._holds_level(position):
                 domains = (LevelledDomain(domains[0]), *domains[1:])

@@ -1,0 +1,176 @@
+"""Priors for a cubic spline that may bend more in some places than in others, and more or less smoothly.
+
+A curve runs along its axis at a pace p, which is greatest at a `focus` and falls off past a `reach`:
+
+    p(x) ∝ (1 + ((x − focus)/reach)²)^−taper,    u = ∫ p dx, from 0 to 1
+
+Its second derivative is p² times a stationary process in u: white noise, or one with a Gaussian
+`correlation` of some length. So every prior leaves just 1 and x unpenalised, and their likelihoods compare.
+All are covariances on one set of columns, which resolve both the dense and the sparse stretches of the data.
+"""
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr
+
+from ssanova.basis.empirical import Empirical, Intervals
+from ssanova.basis.splines import Axis, Spline, SplineMarginal
+from ssanova.support.arrays import Array
+
+# A focus at an end suits logarithms and roots, and one inside suits bumps, hinges and saturation.
+_END_TAPER, _INNER_TAPER = 0.5, 1.0
+_END_REACHES, _INNER_REACHES = np.array([0.02, 0.1, 0.5]), (0.25, 0.9)  # In interquartile ranges.
+_END_SHARES = np.array([0.02, 0.15, 0.5])  # The most of the data that each reach from an end may hold.
+_INNER_SHARES = ndtr([-1.5, -0.8, -0.4, 0, 0.4, 0.8, 1.5])
+_NOISE_CELLS = 24
+_STRETCH, _FADE = float(os.environ.get("ST", 0.3)), float(os.environ.get("FA", 0.03))  # As shares of the range.
+
+
+class Smoothness(NamedTuple):
+    """One prior. `focus` and `reach` are in the variable's units. The defaults give the classical spline."""
+
+    focus: float = 0.0
+    reach: float = 1.0
+    taper: float = 0.0
+    correlation: float = 0.0
+
+
+class FlexibleSpline(Spline):
+    """The domain of a cubic spline whose smoothness is learnt."""
+
+    def __init__(self, data: Empirical, uniform: bool, period: float | None = None) -> None:
+        super().__init__(data, 3, uniform, period)
+
+    @cached_property
+    def paces(self) -> list[Smoothness]:
+        """The uneven ones that are worth trying. A cycle has no origin, so it keeps an even pace."""
+        if self.period is not None:
+            return []
+        quantiles, paces = self.data.quantiles, []
+        spread = float(np.ptp(quantiles([0.25, 0.75])))
+        for end, shares in zip(self.axis.ends.tolist(), (_END_SHARES, 1 - _END_SHARES), strict=True):
+            held = np.abs(quantiles(shares) - end)
+            reaches = np.minimum(spread * _END_REACHES, np.where(held > 0, held, np.inf))
+            paces += [Smoothness(end, reach, _END_TAPER) for reach in reaches.tolist()]
+        for focus in quantiles(_INNER_SHARES).tolist():
+            paces += [Smoothness(focus, spread * reach, _INNER_TAPER) for reach in _INNER_REACHES]
+        return list(dict.fromkeys(paces))
+
+    @cached_property
+    def _noise_cells(self) -> Intervals:
+        return Intervals(self.knots(self.axis, _NOISE_CELLS))
+
+    def sums_by_cell(self, values: Array, terms: Sequence[Array]) -> Array:
+        """Sums over the coarse cells within which the noise counts as even."""
+        cells, count = self.noise_cell(values), len(self._noise_cells.upper)
+        return np.array([np.bincount(cells, own, count) for own in terms])
+
+    def noise_cell(self, values: Array) -> Array:
+        return self._noise_cells(self.axis(values).clip(0, 1))
+
+    def _marginal(self, axis: Axis, intervals: int) -> "FlexibleMarginal":
+        return FlexibleMarginal(self, axis, intervals)
+
+    def _shares(self, axis: Axis, edges: Array) -> Array:
+        """Half as for the classical spline, and half by the data's ranks, with more toward the ends."""
+        classical = super()._shares(axis, edges)
+        if self.period is not None:
+            return classical
+        ranked = np.diff(np.arcsin(2 * self.ranks_at(axis, edges) - 1))
+        return classical / classical.sum() + ranked / ranked.sum()
+
+    def resolving_variances(self, axis: Axis, knots: Array) -> Array:
+        """The variance of f″ at each knot under which the eigenfunctions oscillate as the knots lie."""
+        edges = axis(self.data.edges)
+        inside = np.unique(knots.clip(edges[0], edges[-1]))
+        if self.period is not None or len(inside) < 2:
+            return np.ones(len(knots))
+        shares, mass = _around(self._shares(axis, inside)), _around(np.diff(self.ranks_at(axis, inside)))
+        return np.interp(knots, inside, shares**4 / mass / _around(np.diff(inside)) ** 3)
+
+
+class FlexibleMarginal(SplineMarginal):
+    """Its own prior, `variances`, serves to find the rank and to test terms. `covariances` gives others.
+
+    A steep end is poor evidence of what lies beyond it. So past the data, the slope fades to the mean slope
+    over the last stretch. Four more local functions carry that: see `local`.
+    """
+
+    def __init__(self, domain: FlexibleSpline, axis: Axis, intervals: int) -> None:
+        self.domain = domain
+        super().__init__(domain, axis, intervals)
+        # From f″ at the knots to the eigenfunctions' coefficients.
+        self._widths = self._spans[1]
+        curves = self._integrated(self._integrated(self._closed(np.eye(len(self.knots))), 1), 2)
+        self._eigenfunctions = self.transform[:, self.free :]
+        self._from_bends = self._eigenfunctions.T @ self.products @ self._constrained(curves)
+        # All priors have the classical one's total variance, so that λ means about the same in each.
+        self.variances *= (self._from_bends**2 / self._widths).sum() / self.variances.sum()
+        self.flexible = self
+        if domain.period is None:
+            ends, inner = np.split(self._spline_values(np.array([0, 1, _STRETCH, 1 - _STRETCH])), 2)
+            left, right = ends + (ends - inner) / _STRETCH
+            self.transform = np.vstack([self.transform, right, left, self.transform[:2]])
+
+    def _closed(self, bends: Array) -> Array:
+        """Second derivatives whose integral over a cycle is zero."""
+        return bends if self.domain.period is None else bends - self._widths @ bends
+
+    def _kernel_root(self, periodic: bool) -> Array:
+        if periodic:
+            return super()._kernel_root(periodic)
+        deviations = np.sqrt(self.domain.resolving_variances(self.axis, self.knots) / self._spans[1])
+        return self._integrated(self._integrated(np.diag(deviations / deviations.min()), 1), 2)
+
+    def _spline_values(self, unit: Array) -> Array:
+        first, local = self._local_inside(unit)
+        return np.einsum("wp,pwf->pf", local, self.transform[first[:, None] + np.arange(self.width)])
+
+    def _continue(self, past: Array, first: Array, local: Array) -> None:
+        """The last rows of `transform` hold the right and the left line one unit out, then the first two."""
+        for outside, side, order in ((past > 0, -1, [1, 0, 2]), (past < 0, 0, [2, 3, 1])):
+            distance = np.abs(past[outside])
+            steep = -_FADE * np.expm1(-distance / _FADE)
+            inward, straight = -3 * steep * self.pieces[1, side], distance - steep
+            first[outside], local[:, outside] = len(self.line) + 2 * side, 0
+            local[np.ix_(order, outside)] = 1 - inward - straight, inward, straight
+
+    def covariances(self, priors: Sequence[Smoothness], rank: int) -> Array:
+        """Those of the first eigenfunctions' coefficients, one for each prior."""
+        focus, reach, taper, correlation = np.array(priors).T[:, :, None]
+        distances = self.knots - self.axis(focus)
+        pace = (1 + np.square(distances * self.axis.length / reach)) ** -taper
+        pace /= pace @ self._widths[:, None]
+        widths, loadings = pace * self._widths, self._from_bends[:rank] * np.square(pace)[:, None]
+        weighted, smooth = loadings / widths[:, None], correlation[:, 0] > 0
+        if smooth.any():
+            weighted[smooth] = loadings[smooth] @ self._correlations(pace[smooth], correlation[smooth])
+        covariances = weighted @ loadings.mT
+        return covariances * (self.variances[:rank].sum() / np.linalg.trace(covariances))[:, None, None]
+
+    def _correlations(self, pace: Array, length: Array) -> Array:
+        """Of f″/p² at the knots. Where they lie far apart, each stands for a mean over its own width."""
+        places = np.zeros_like(pace)
+        np.cumsum(self._spans[0] * (pace[:, 1:] + pace[:, :-1]) / 2, axis=1, out=places[:, 1:])
+        gaps = places[:, :, None] - places[:, None]
+        if self.domain.period is not None:
+            gaps, variances = np.sin(np.pi * gaps) / np.pi, length[:, None] ** 2
+        else:
+            halves = np.square(pace * self._widths) / (4 * np.pi) + length**2 / 2
+            variances = halves[:, :, None] + halves[:, None]
+        # The bound keeps clear of subnormal numbers, which are slow.
+        return np.exp(np.maximum(gaps * gaps / (-2 * variances), -100)) / np.sqrt(variances)
+
+    def noise_products(self, ratios: Array, rank: int) -> Array:
+        """The first eigenfunctions' mean products, weighted by a ratio for each of the domain's cells."""
+        data, functions = self.domain.data, self._eigenfunctions[:, :rank]
+        return functions.T @ self._products(data, ratios[self.domain.noise_cell(data.points)]) @ functions
+
+
+def _around(gaps: Array) -> Array:
+    """For each edge, half of the gap on either side."""
+    return np.convolve(gaps, [0.5, 0.5])
