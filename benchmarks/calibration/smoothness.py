@@ -58,7 +58,9 @@ def _response(rng: np.random.Generator, setting: Setting, data: dict[str, Any]) 
     return linear + noise
 
 
-def records(setting: Setting, replicates: int, kinds: tuple[str, ...] = ("learnt", "constant")) -> pd.DataFrame:
+def records(
+    setting: Setting, replicates: int, kinds: tuple[str, ...] = ("learnt", "constant")
+) -> pd.DataFrame:
     """A row for each curve."""
     rows = []
     for cells, data in models(setting, replicates):
@@ -69,7 +71,10 @@ def records(setting: Setting, replicates: int, kinds: tuple[str, ...] = ("learnt
             for kind, fit in fits.items():
                 found = fit.predict(some, terms=f"s(x{k})", interval=True)
                 row[kind] = np.mean((fit.predict(terms=f"s(x{k})") - data[f"f{k}"]) ** 2)
-                row[f"{kind} covers"], row[f"{kind} se"] = covered(found, some[f"f{k}"]), found["mean_se"].mean()
+                row[f"{kind} covers"], row[f"{kind} se"] = (
+                    covered(found, some[f"f{k}"]),
+                    found["mean_se"].mean(),
+                )
             rows.append(row)
     return pd.DataFrame(rows)
 
@@ -112,6 +117,10 @@ def smoothness_beside_mgcv(replicates: int = 3) -> pd.DataFrame:
         frames = (data for _, data in models(setting, replicates))
         peers = peer_results("smoothness.R", frames, family=setting.family).astype(float)
         cells = by_cell(setting, records(setting, replicates, ("learnt",)).join(peers).dropna())
-        others = {"ample k": cells["mgcv"], 'bs="ad"': cells["adaptive"], "the better": cells[["mgcv", "adaptive"]].min(axis=1)}
+        others = {
+            "ample k": cells["mgcv"],
+            'bs="ad"': cells["adaptive"],
+            "the better": cells[["mgcv", "adaptive"]].min(axis=1),
+        }
         rows[setting] = {name: _geometric_mean(cells["learnt"] / own) for name, own in others.items()}
     return pd.DataFrame(rows).T.rename_axis(Setting._fields)

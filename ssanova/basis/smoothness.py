@@ -9,7 +9,6 @@ Its second derivative is p² times a stationary process in u: white noise, or on
 All are covariances on one set of columns, which resolve both the dense and the sparse stretches of the data.
 """
 
-import os
 from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -27,7 +26,7 @@ _END_REACHES, _INNER_REACHES = np.array([0.02, 0.1, 0.5]), (0.25, 0.9)  # In int
 _END_SHARES = np.array([0.02, 0.15, 0.5])  # The most of the data that each reach from an end may hold.
 _INNER_SHARES = ndtr([-1.5, -0.8, -0.4, 0, 0.4, 0.8, 1.5])
 _NOISE_CELLS = 24
-_STRETCH, _FADE = float(os.environ.get("ST", 0.3)), float(os.environ.get("FA", 0.03))  # As shares of the range.
+_STRETCH, _FADE = 0.4, 0.03  # As shares of the range.
 
 
 class Smoothness(NamedTuple):

@@ -132,6 +132,14 @@ def estimate(
             ) from None
 
 
+def _stiffened(fit: _Fit, pilot: _Fit) -> State:
+    """A learnt curve may miss far points by more than its rougher pilot, and still fit the rest better."""
+    is_smoother = fit.state.system.edf < pilot.state.system.edf
+    if is_smoother and stiffened(pilot.problem, pilot.state) is pilot.state:
+        return fit.state
+    return stiffened(fit.problem, fit.state)
+
+
 class _Search:
     """One search under one set of remedies. Nothing in it changes: each method returns a better fit."""
 
@@ -163,9 +171,10 @@ class _Search:
             fit = self._held(self._grown(fit, self._finished))
             _, (shapes, fit) = self.shapes.best(self._reshaped, (fit.state.value, fit))
         fit, sums, ratios = self._with_omitted_signal(self._completed(fit))
+        pilot = fit
         if ratios:
             fit, sums = self._with_learnt_smoothness(fit, ratios), None
-        if self.options.method == "reml" and (stiffer := stiffened(fit.problem, fit.state)) is not fit.state:
+        if self.options.method == "reml" and (stiffer := _stiffened(fit, pilot)) is not fit.state:
             fit, sums = self._finished(fit._replace(state=stiffer).noted(_STIFFENED)), None
         if sums is None:
             (sums,) = self._residual_sums(fit)
@@ -354,8 +363,12 @@ class _Search:
             return fit._replace(learnt=found)
         start = state.system.rho.copy()
         start[list(found.rho)] = list(found.rho.values())
-        state = begun(fit.problem, state.system.equations, state.rules, start, prior_under(fit.design, found.choices))
-        return self._grown(fit._replace(state=state, learnt=found).noted("learnt the smoothness"), self._finished)
+        state = begun(
+            fit.problem, state.system.equations, state.rules, start, prior_under(fit.design, found.choices)
+        )
+        return self._grown(
+            fit._replace(state=state, learnt=found).noted("learnt the smoothness"), self._finished
+        )
 
     def _reshaped(self, shapes: Shapes, near: _Fit) -> tuple[float, _Fit]:
         design, system = Design(self._space(shapes), near.design.ranks), near.state.system
@@ -382,7 +395,9 @@ class _Search:
         noise, likelihood = self.noise, fit.state.likelihood  # Only these go to a Dask worker.
 
         def sums(chunk: Any, _: Any, found: Any) -> tuple[Array, ...]:
-            return noise.sums(likelihood, chunk, found), *(own for other in others for own in other(chunk, found))
+            return noise.sums(likelihood, chunk, found), *(
+                own for other in others for own in other(chunk, found)
+            )
 
         return fit.predictor.total(likelihood, sums)
 

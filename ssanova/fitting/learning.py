@@ -5,7 +5,6 @@ The first subspace of a variable, usually its main effect, leads: it chooses amo
 −2 log-probability, and keep the classical spline unless the data speak against it.
 """
 
-import os
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -21,11 +20,13 @@ from ssanova.structure.design import Design
 from ssanova.structure.smoothness import Choice, Choices, FlexibleSubspace, flexible_subspaces
 from ssanova.support.arrays import Array
 
-E = lambda k, d: float(os.environ.get(k, d))
 _CORRELATIONS = np.array([0.8, 0.25, 0.1, 0.04, 0.016, 0.006])
-_UNEVEN_COST, _OWN_WAY_COST = E("UC", 4.5), 1.0
-_PACES_PURSUED, _MOST_AVERAGED = int(E("PP", 4)), int(E("MA", 12))
-_ROWS_OF_TRUST = E("RT", 6)  # A cell's noise counts as if it had so many more rows of average noise.
+_UNEVEN_COST, _SMOOTH_COST, _OWN_WAY_COST = 4.5, 1.0, 1.0
+# Where a probability or a rate is near its limit, the likelihood does not mind how far a curve runs off.
+_LOOSENESS_COST = 3.0
+_PACES_PURSUED, _MOST_AVERAGED = 4, 16
+_TEMPERING = 2.0  # No prior is the true one, so the evidence among them is weaker than it seems.
+_ROWS_OF_TRUST = 6  # A cell's noise counts as if it had so many more rows of average noise.
 FOLLOWING = {"as in the main effects": None, "even, may turn sharply": 0.0, "even, smooth": 0.25}
 
 
@@ -103,7 +104,7 @@ def learnt(design: Design, state: State, ratios: Mapping[Hashable, Array], given
     leading, choices, rivals, rho = set(leaders(subspaces).values()), {}, {}, {}
     for subspace in subspaces:
         j = subspace.number
-        trials = _Trials(subspace, Evidence(state.system, subspace.columns, state.scale, subspace.noise(ratios)))
+        trials = _Trials(subspace, state, ratios)
         if j in leading:
             trials.lead(state.system.subspace_edf[j])
         else:
@@ -132,8 +133,9 @@ def widening(design: Design, state: State, found: Learnt, lowest: Array) -> Arra
 class _Trials:
     """The choices that have been tried for one subspace."""
 
-    def __init__(self, subspace: FlexibleSubspace, evidence: Evidence) -> None:
-        self._subspace, self._evidence = subspace, evidence
+    def __init__(self, subspace: FlexibleSubspace, state: State, ratios: Mapping[Hashable, Array]) -> None:
+        self._subspace, self._may_saturate = subspace, not state.likelihood.quadratic
+        self._evidence = Evidence(state.system, subspace.columns, state.scale, subspace.noise(ratios))
         self._values: dict[Choice, float] = {}
         self.rho: dict[Choice, float] = {}
 
@@ -142,14 +144,19 @@ class _Trials:
             return
         values, rho = np.zeros(len(new)), np.full(len(new), np.inf)
         if len(self._evidence):
-            values, rho = self._evidence.criteria(self._subspace.covariances(new))
+            covariances = self._subspace.covariances(new)
+            values, rho = self._evidence.criteria(covariances)
+            if self._may_saturate:
+                values += _LOOSENESS_COST * np.log(self._evidence.looseness(covariances, rho))
         self._values |= {choice: value + costs[choice] for choice, value in zip(new, values, strict=True)}
         self.rho |= zip(new, rho, strict=True)
 
     def ranked(self) -> list[Choice]:
         """The best first. Near ties go to the one tried first, so that rounding cannot decide them."""
         ranked = sorted(self._values, key=self._values.__getitem__)
-        best = next(choice for choice, value in self._values.items() if value < self._values[ranked[0]] + ACCEPTABLE)
+        best = next(
+            choice for choice, value in self._values.items() if value < self._values[ranked[0]] + ACCEPTABLE
+        )
         return list(dict.fromkeys([best, *ranked]))
 
     def lead(self, edf: float) -> None:
@@ -157,15 +164,19 @@ class _Trials:
         # A shorter correlation than the fit can resolve is white noise again.
         lengths = _CORRELATIONS[: max(3, (_CORRELATIONS * edf > 0.7).sum())].tolist()
         paces = self._subspace.marginals[0].domain.paces
-        even = {(Smoothness(correlation=length),): 0.0 for length in (0.0, *lengths)}
+        even = {(Smoothness(correlation=length),): _SMOOTH_COST * (length > 0) for length in (0.0, *lengths)}
         self.add(even | {(pace,): _UNEVEN_COST for pace in paces})
         best = [pace for (pace,) in self.ranked() if pace.taper][:_PACES_PURSUED]
-        self.add({(pace._replace(correlation=length),): _UNEVEN_COST for pace in best for length in lengths})
+        smooth = [(pace._replace(correlation=length),) for pace in best for length in lengths]
+        self.add(dict.fromkeys(smooth, _UNEVEN_COST + _SMOOTH_COST))
 
     def rivals(self, chosen: Choice) -> Rivals:
         choices = list(dict.fromkeys([chosen, *self.ranked()]))[:_MOST_AVERAGED]
         values = np.array([self._values[choice] for choice in choices])
-        weights = np.exp((values.min() - values) / 2)
+        weights = np.exp((values.min() - values) / (2 * _TEMPERING))
         kept = weights > ACCEPTABLE * weights.sum()
         kept[0] = True
-        return Rivals([choice for choice, keep in zip(choices, kept, strict=True) if keep], weights[kept] / weights[kept].sum())
+        return Rivals(
+            [choice for choice, keep in zip(choices, kept, strict=True) if keep],
+            weights[kept] / weights[kept].sum(),
+        )

@@ -105,7 +105,9 @@ def read_table(table: pd.DataFrame, space: Space, formula: Formula) -> Given:
     return Given(np.log(table["lambda"].to_numpy(float)), ranks, table)
 
 
-def smoothness_columns(design: Design, choices: Choices, shown: Callable[[Any, float], str]) -> dict[str, Any]:
+def smoothness_columns(
+    design: Design, choices: Choices, shown: Callable[[Any, float], str]
+) -> dict[str, Any]:
     """What was learnt, in words and, where a subspace leads, in numbers. `shown` writes a factor's value."""
     if not choices:
         return {}

@@ -35,7 +35,7 @@ class Evidence:
         values, vectors, _ = dsyevd(products[columns, :-1] @ self._response)
         seen = values > _UNSEEN * products.diagonal()[columns].max()
         roots, vectors = np.sqrt(values[seen]), vectors[:, seen]
-        self._scale, self._whitening = scale, (vectors * roots).T
+        self._information, self._whitening = system.equations.information, (vectors * roots).T
         self._effects = products[-1, :-1] @ self._response @ vectors / roots / np.sqrt(scale)
         if noise is not None and seen.any():
             even = dtrtri(dpotrf(vectors.T @ noise @ vectors, lower=1)[0], lower=1)[0]
@@ -56,10 +56,20 @@ class Evidence:
         pivots, squares = diagonals + 1 / _SIGNALS, beside**2
         for k in reversed(range(size - 1)):
             pivots[k] -= squares[k] / pivots[k + 1]
-        pivots *= _SIGNALS
+        pivots = np.maximum(pivots * _SIGNALS, 1)  # Only rounding takes one lower.
         values = np.log(pivots).sum(axis=0) + self._effects @ self._effects / pivots[0]
         least, place = _minima(values)
         return least, np.log(totals / _SIGNALS[0]) - _STEP * place
+
+    def looseness(self, covariances: Array, rho: Array) -> Array:
+        """The posterior variance summed over the rows, as a multiple of what evenly informative ones give."""
+        covariances = covariances * np.exp(-rho)[:, None, None]
+        seen = self._whitening @ covariances
+        signals = seen @ self._whitening.T
+        kept = np.linalg.inv(signals + np.eye(len(self)))
+        variance = np.linalg.trace(covariances) - (kept @ seen * seen).sum(axis=(1, 2))
+        edf = len(self) - np.linalg.trace(kept)
+        return (1 + self._information * np.maximum(variance, 0)) / (1 + edf)
 
     def widening(self, covariances: Array, weights: Array) -> Array:
         """What an average over priors adds to the covariance under the first. It never narrows an interval."""

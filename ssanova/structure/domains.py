@@ -54,9 +54,13 @@ def kind_of_factor(reader: Reader, factor: Factor) -> str:
     kernel = KERNELS.get(kind, Kernel)
     applies = {"period": kind in _SPLINE_DEGREES, "nu": kernel.orders, "length": kernel.has_length}
     applies["unrelated"] = factor.call == "ped" and kernel.has_length
-    check_choice(f"smoothness for {factor.label}:", smoothness := options.pop("smoothness", "constant"), SMOOTHNESS)
+    check_choice(
+        f"smoothness for {factor.label}:", smoothness := options.pop("smoothness", "constant"), SMOOTHNESS
+    )
     if smoothness == "learnt" and (kind != "cubic" or options.keys() & FREEDOM_OPTIONS):
-        raise SSANOVAError(f"{factor.label}: only a cubic spline without df= or max_df= learns its smoothness.")
+        raise SSANOVAError(
+            f"{factor.label}: only a cubic spline without df= or max_df= learns its smoothness."
+        )
     for name in options.keys() - FREEDOM_OPTIONS:
         if not applies.get(name):
             raise SSANOVAError(f"{name}= does not apply to {factor.label}, whose kind is {kind!r}.")

@@ -61,7 +61,9 @@ class FlexibleSubspace:
             return matrices[0]
         for f, index in enumerate(self._span.index):
             places = index - self._marginals[f].free
-            product = product * (own[f][..., places[:, None], places] if f in own else index[:, None] == index)
+            product = product * (
+                own[f][..., places[:, None], places] if f in own else index[:, None] == index
+            )
         return np.asarray(product)
 
 
