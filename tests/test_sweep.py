@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
+import ssanova as ssa
 from benchmarks.sweep.excuses import is_separated
 from benchmarks.sweep.generator import draw_case
-from benchmarks.sweep.judge import fit_case, judge
+from benchmarks.sweep.judge import judge
 from tests.oracle import Oracle
 
 BEYOND_THE_ORACLE = """
@@ -98,8 +99,9 @@ def best_optimum(oracle, binary):
 @pytest.mark.parametrize("seed", EXACT)
 def test_a_small_fit_is_the_oracles_best(seed):
     case = case_of(seed)
-    fit = fit_case(case)
-    oracle = Oracle(fit.terms, case.data, **case.options)
+    options = {name: value for name, value in case.options.items() if name != "smoothness"}
+    fit = ssa.fit(case.formula, case.data, smoothness="constant", **options)
+    oracle = Oracle(fit.terms, case.data, **options)
     lambdas, binary = fit.smoothing()["lambda"], case.has("bernoulli")
     tuned = working(oracle, oracle.fit(lambdas)) if binary else oracle
     best = best_optimum(tuned, binary)

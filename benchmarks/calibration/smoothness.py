@@ -105,7 +105,7 @@ def summarised(cells: pd.DataFrame) -> dict[str, float]:
 
 
 def learnt_smoothness(replicates: int = 30) -> pd.DataFrame:
-    """Ratios are of the default fit to the classical spline, and are averaged geometrically over the cells."""
+    """Ratios are of the default fit to the classical spline, as geometric means over the cells."""
     rows = {setting: summarised(by_cell(setting, records(setting, replicates))) for setting in SETTINGS}
     return pd.DataFrame(rows).T.rename_axis(Setting._fields)
 

@@ -43,7 +43,7 @@ NAMES = {word for table in _TABLES for name, line in table.items() for word in (
 # What version 0.1.0 lacks.
 UNRELEASED = (
     *("scale", "quasipoisson", "quasibinomial", "freq_weights", "sampling_weights", "robust", "cluster"),
-    *("link", "df", "max_df", "by", "season"),
+    *("link", "df", "max_df", "by", "season", "constant"),
 )
 
 

@@ -139,6 +139,7 @@ OPTIONS = {
     "measure": Feature(0.1, _setting(measure="uniform")),
     "gcv": Feature(0.08, _setting(method="gcv"), only="gaussian"),
     "gacv": Feature(0.06, _setting(method="gacv"), never="gaussian"),
+    "constant": Feature(0.2, _setting(smoothness="constant")),
     "select": Feature(0.08, _setting(select=True)),
     "smoothing": Feature(0.05, _left_to_the_judge),
     "dask": Feature(0.015, _left_to_the_judge, never="in-memory"),

@@ -136,7 +136,7 @@ class FlexibleMarginal(SplineMarginal):
             steep = -_FADE * np.expm1(-distance / _FADE)
             inward, straight = -3 * steep * self.pieces[1, side], distance - steep
             first[outside], local[:, outside] = len(self.line) + 2 * side, 0
-            local[np.ix_(order, outside)] = 1 - inward - straight, inward, straight
+            local[np.ix_(np.array(order), np.flatnonzero(outside))] = 1 - inward - straight, inward, straight
 
     def covariances(self, priors: Sequence[Smoothness], rank: int) -> Array:
         """Those of the first eigenfunctions' coefficients, one for each prior."""

@@ -1,9 +1,10 @@
 """The whole search: kernel shapes around ranks around smoothing parameters and the likelihood's own."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from types import MappingProxyType
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,11 +14,12 @@ from ssanova.fitting.dataset import Dataset
 from ssanova.fitting.degrees import DegreeBounds
 from ssanova.fitting.earned import stiffened
 from ssanova.fitting.identification import Aliased, labels_of, refuse_collinear
-from ssanova.fitting.learning import Learnt, NoiseProfiles, learnt
+from ssanova.fitting.learning import NoiseRatios, learnt
 from ssanova.fitting.noise import NoiseModel
 from ssanova.fitting.omitted import ResidualGrids
 from ssanova.fitting.options import Options
 from ssanova.fitting.ranks import first_ranks, is_noise_free, wanted_ranks, within_limits
+from ssanova.fitting.residuals import Residuals, residuals_of
 from ssanova.fitting.shapes import Shapes, ShapeSearch
 from ssanova.fitting.smoothing import given_choices, read_table, subspace_table, tuned_parts
 from ssanova.solver.approximations import GACV, Approximation, CrossValidation
@@ -42,10 +44,11 @@ from ssanova.solver.tuning import (
 )
 from ssanova.structure.design import Design, Space
 from ssanova.structure.products import Remedies, Structure
-from ssanova.structure.smoothness import prior_under
+from ssanova.structure.smoothness import Choices, prior_under
 from ssanova.support.arrays import Array
 from ssanova.support.errors import SSANOVAError
 
+_LEARNT = "learnt the smoothness"
 _STIFFENED = "stiffened, as left-out rows were missed"
 
 
@@ -71,7 +74,8 @@ class Estimate:
     design: Design
     state: State
     shapes: Shapes
-    learnt: Learnt
+    choices: Choices
+    noise_ratios: NoiseRatios
     scale: float
     scale_is_estimated: bool
     scale_rule: ScaleRule
@@ -93,7 +97,7 @@ class _Fit(NamedTuple):
     problem: Problem
     state: State
     steps: tuple[Step, ...] = ()
-    learnt: Learnt = Learnt()
+    choices: Choices = MappingProxyType({})
 
     def noted(self, step: str) -> "_Fit":
         state = self.state
@@ -170,15 +174,15 @@ class _Search:
         if self.shapes.free:
             fit = self._held(self._grown(fit, self._finished))
             _, (shapes, fit) = self.shapes.best(self._reshaped, (fit.state.value, fit))
-        fit, sums, ratios = self._with_omitted_signal(self._completed(fit))
+        fit, residuals = self._with_omitted_signal(self._completed(fit))
         pilot = fit
-        if ratios:
-            fit, sums = self._with_learnt_smoothness(fit, ratios), None
+        if residuals.ratios and not fit.choices:
+            fit = self._with_learnt_smoothness(fit, residuals)
         if self.options.method == "reml" and (stiffer := _stiffened(fit, pilot)) is not fit.state:
-            fit, sums = self._finished(fit._replace(state=stiffer).noted(_STIFFENED)), None
-        if sums is None:
-            (sums,) = self._residual_sums(fit)
-        scale = self.noise.estimated_scale(fit.state, sums)
+            fit = self._finished(fit._replace(state=stiffer).noted(_STIFFENED))
+        if fit is not pilot:
+            residuals = self._residuals(fit)
+        scale = self.noise.estimated_scale(fit.state, residuals.spread)
         if scale is None and fit.state.scale > self.noise.for_tuning.least:
             fit = self._grown(fit, lambda fit: self._finished(fit, overdispersed=False))
         if self.options.smoothing is None:
@@ -196,7 +200,8 @@ class _Search:
                 state, system=replace(system.equations, local_sums=None).solved(system.prior, system.rho)
             )
         noise = scale or self.options.scale or 1.0, scale is not None, self.noise.rule, self.noise.copies
-        return Estimate(design, state, shapes, fit.learnt, *noise, (), capped, bounds, fit.steps), fit.problem
+        found = design, state, shapes, dict(fit.choices), residuals.ratios
+        return Estimate(*(*found, *noise), (), capped, bounds, fit.steps), fit.problem
 
     def _space(self, shapes: Shapes) -> Space:
         return self.structure.space(shapes, self.remedies, self.learners, self.dataset.sample)
@@ -215,13 +220,14 @@ class _Search:
         problem = Problem.of(design, self.task, self.on_pass)
         equations = problem.equations(likelihood, None)
         refuse_collinear(self.formula, design, equations)
-        state = begun(problem, equations, rules, np.nan * rules.lowest, prior_under(design, given.choices))
-        fit = self._approached(_Fit(design, problem, state, learnt=given))
+        state = begun(problem, equations, rules, np.nan * rules.lowest, prior_under(design, given))
+        fit = self._approached(_Fit(design, problem, state, choices=given))
         # A wrong dispersion or correlation would make the ranks grow to fit the noise.
         return fit._replace(state=with_best_hyperparameters(problem, fit.state, 1.0)[0])
 
-    def _first_design(self) -> tuple[Design, Rules, Learnt]:
-        space, table, given = self.space, self.options.smoothing, Learnt()
+    def _first_design(self) -> tuple[Design, Rules, Choices]:
+        space, table = self.space, self.options.smoothing
+        given: Choices = {}
         parts = tuned_parts(space)
         design = Design(space, first_ranks(space, self.dataset.weighting.count))
         ranks, rules = (
@@ -237,7 +243,7 @@ class _Search:
             if extra - self.remedies.shrunk:
                 raise Aliased(extra)
             rho, columns, ordered = read_table(table, space, self.formula)
-            given = Learnt(given_choices(design, ordered))
+            given = given_choices(design, ordered)
             ranks = np.maximum(
                 ranks, columns // np.array([span.multiplicity for span in design.subspaces], int)
             )
@@ -254,9 +260,9 @@ class _Search:
         """The fit on other columns, at the minimum nearest to `start`."""
         problem = Problem.of(design, self.task, self.on_pass, fit.problem.cache)
         equations = problem.carried_over(fit.predictor, fit.state.system.equations)
-        prior = prior_under(design, fit.learnt.choices)
+        prior = prior_under(design, fit.choices)
         state = begun(problem, equations, rules or fit.state.rules, start, prior)
-        return _Fit(design, problem, state, fit.steps, fit.learnt)
+        return _Fit(design, problem, state, fit.steps, fit.choices)
 
     def _grown(self, fit: _Fit, improve: Callable[[_Fit], _Fit]) -> _Fit:
         """Improve the fit, and grow the ranks, until its smoothing parameters need no more."""
@@ -356,19 +362,17 @@ class _Search:
         )
         return fit._replace(state=refitted(problem, state, chosen.system.rho, random))
 
-    def _with_learnt_smoothness(self, fit: _Fit, ratios: Mapping[Hashable, Array]) -> _Fit:
-        """A table's smoothness stays. Its intervals still need the rivals."""
-        state, found = fit.state, learnt(fit.design, fit.state, ratios, fit.learnt.choices)
-        if fit.learnt.choices:
-            return fit._replace(learnt=found)
-        start = state.system.rho.copy()
-        start[list(found.rho)] = list(found.rho.values())
-        state = begun(
-            fit.problem, state.system.equations, state.rules, start, prior_under(fit.design, found.choices)
-        )
-        return self._grown(
-            fit._replace(state=state, learnt=found).noted("learnt the smoothness"), self._finished
-        )
+    def _with_learnt_smoothness(self, fit: _Fit, residuals: Residuals) -> _Fit:
+        state, noise = fit.state, self.noise
+        is_dispersed = noise.estimated_scale(state, residuals.spread) is not None
+        scale = state.scale if is_dispersed else noise.for_tuning.least
+        choices, start = learnt(fit.design, state, residuals.ratios, scale)
+        # A bound from max_df= belongs to the pilot's prior, and is imposed afresh.
+        lowest = state.rules.lowest.copy()
+        lowest[list(choices)] = -np.inf
+        rules, prior = replace(state.rules, lowest=lowest), prior_under(fit.design, choices)
+        state = begun(fit.problem, state.system.equations, rules, start, prior)
+        return self._grown(fit._replace(state=state, choices=choices).noted(_LEARNT), self._finished)
 
     def _reshaped(self, shapes: Shapes, near: _Fit) -> tuple[float, _Fit]:
         design, system = Design(self._space(shapes), near.design.ranks), near.state.system
@@ -391,27 +395,19 @@ class _Search:
         described = "; ".join(f"nu {shape.nu:g}, length {shape.length:.3g}" for shape in shapes.values())
         return fit.state.value, fit.noted(f"moved to {described}")
 
-    def _residual_sums(self, fit: _Fit, *others: Callable[[Any, Any], list[Array]]) -> tuple[Array, ...]:
-        noise, likelihood = self.noise, fit.state.likelihood  # Only these go to a Dask worker.
+    def _residuals(self, fit: _Fit, grids: ResidualGrids | None = None) -> Residuals:
+        return residuals_of(fit.design, fit.predictor, fit.state.likelihood, self.noise, grids)
 
-        def sums(chunk: Any, _: Any, found: Any) -> tuple[Array, ...]:
-            return noise.sums(likelihood, chunk, found), *(
-                own for other in others for own in other(chunk, found)
-            )
-
-        return fit.predictor.total(likelihood, sums)
-
-    def _with_omitted_signal(self, fit: _Fit) -> tuple[_Fit, Array | None, dict[Hashable, Array]]:
-        """The fit with any signal that its residuals reveal, the sums for its scale, and its noise by cell."""
+    def _with_omitted_signal(self, fit: _Fit) -> tuple[_Fit, Residuals]:
+        """The fit with any signal that its residuals reveal."""
         while True:
             design, state, noise = fit.design, fit.state, self.noise
             grids = ResidualGrids(design, self.degrees.free_subspaces(design), noise.for_tuning.count)
-            profiles = NoiseProfiles(design)
-            spread, *sums = self._residual_sums(fit, profiles.sums, grids.sums)
-            ratios, binned = profiles.ratios(sums[: len(profiles)], noise.count), sums[len(profiles) :]
-            ranks = within_limits(design, grids.reaching_ranks(binned, design.ranks, noise.copies.inflation))
-            if (ranks == design.ranks).all() or is_noise_free(state):
-                return fit, spread, ratios
+            residuals = self._residuals(fit, grids)
+            reaching = grids.reaching_ranks(residuals.binned, design.ranks, noise.copies.inflation)
+            ranks = within_limits(design, reaching)
+            if (ranks == design.ranks).all() or is_noise_free(design, state):
+                return fit, residuals
             wider = Design(design.space, ranks)
             last = np.array([span.variances[-1] for span in wider.subspaces])
             start, grown = state.system.rho.copy(), np.flatnonzero(ranks > design.ranks)
@@ -421,5 +417,5 @@ class _Search:
                 self._moved(fit, wider, start, rules).noted("reached for a signal in the residuals")
             )
             if noise.evidence(rival.state) > noise.evidence(state) - 1:
-                return fit, spread, ratios
+                return fit, residuals
             fit = rival

@@ -5,20 +5,19 @@ The first subspace of a variable, usually its main effect, leads: it chooses amo
 −2 log-probability, and keep the classical spline unless the data speak against it.
 """
 
-from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 
 import numpy as np
 
-from ssanova.basis.smoothness import FlexibleSpline, Smoothness
+from ssanova.basis.smoothness import Smoothness
 from ssanova.solver.evidence import Evidence
-from ssanova.solver.likelihood import Derivatives
 from ssanova.solver.search import ACCEPTABLE, NEAR
 from ssanova.solver.tuning import State
 from ssanova.structure.design import Design
 from ssanova.structure.smoothness import Choice, Choices, FlexibleSubspace, flexible_subspaces
 from ssanova.support.arrays import Array
+
+NoiseRatios = Mapping[Hashable, Array]
 
 _CORRELATIONS = np.array([0.8, 0.25, 0.1, 0.04, 0.016, 0.006])
 _UNEVEN_COST, _SMOOTH_COST, _OWN_WAY_COST = 4.5, 1.0, 1.0
@@ -26,56 +25,7 @@ _UNEVEN_COST, _SMOOTH_COST, _OWN_WAY_COST = 4.5, 1.0, 1.0
 _LOOSENESS_COST = 3.0
 _PACES_PURSUED, _MOST_AVERAGED = 4, 16
 _TEMPERING = 2.0  # No prior is the true one, so the evidence among them is weaker than it seems.
-_ROWS_OF_TRUST = 6  # A cell's noise counts as if it had so many more rows of average noise.
 FOLLOWING = {"as in the main effects": None, "even, may turn sharply": 0.0, "even, smooth": 0.25}
-
-
-class Rivals(NamedTuple):
-    """A subspace's choice and the next most probable, with their probabilities."""
-
-    choices: list[Choice]
-    weights: Array
-
-
-@dataclass(frozen=True)
-class Learnt:
-    """By subspace. `rho` is where each choice fits best, given the other terms as they were."""
-
-    choices: Choices = field(default_factory=dict)
-    rivals: Mapping[int, Rivals] = field(default_factory=dict)
-    rho: Mapping[int, float] = field(default_factory=dict)
-
-
-class NoiseProfiles:
-    """How the noise varies along each flexible factor. A prior that bent toward noise would seem to fit."""
-
-    def __init__(self, design: Design) -> None:
-        self._domains: dict[Hashable, FlexibleSpline] = {
-            key: marginal.domain
-            for subspace in flexible_subspaces(design)
-            for key, marginal in zip(subspace.keys, subspace.marginals, strict=True)
-        }
-
-    def __len__(self) -> int:
-        return len(self._domains)
-
-    def sums(self, chunk: Any, found: Derivatives) -> list[Array]:
-        """For each factor, the squared residuals in each cell, and what the likelihood expects of them."""
-        if not self._domains:
-            return []
-        counts = chunk.for_values(chunk.counts)
-        expected = found.weights if found.mixing is None else counts * (found.noise != 0)
-        terms = found.noise**2 / counts, expected
-        return [domain.sums_by_cell(chunk.values[key], terms) for key, domain in self._domains.items()]
-
-    def ratios(self, sums: Iterable[Array], count: float) -> dict[Hashable, Array]:
-        """Each cell's noise as a multiple of the average."""
-        ratios = {}
-        for key, own in zip(self._domains, sums, strict=True):
-            own = np.maximum(own, np.finfo(float).tiny)
-            seen, expected = own / own.sum(axis=1, keepdims=True) + _ROWS_OF_TRUST / count
-            ratios[key] = seen / expected
-        return ratios
 
 
 def leaders(subspaces: Iterable[FlexibleSubspace]) -> dict[Hashable, int]:
@@ -98,44 +48,48 @@ def following(subspace: FlexibleSubspace, led: Mapping[Hashable, Smoothness]) ->
     }
 
 
-def learnt(design: Design, state: State, ratios: Mapping[Hashable, Array], given: Choices) -> Learnt:
-    """The most probable choices, except where they are `given`."""
-    subspaces, led = flexible_subspaces(design), dict[Hashable, Smoothness]()
-    leading, choices, rivals, rho = set(leaders(subspaces).values()), {}, {}, {}
+def learnt(design: Design, state: State, ratios: NoiseRatios, scale: float) -> tuple[Choices, Array]:
+    """The most probable choices, and the ρ at which each fits best beside the other terms as they were."""
+    choices: dict[int, Choice] = {}
+    rho = state.system.rho.copy()
+    for j, trials in _trials(design, state, ratios, scale, choices):
+        choices[j] = trials.ranked()[0]
+        rho[j] = trials.rho[choices[j]]
+    return choices, rho
+
+
+def widening(design: Design, state: State, ratios: NoiseRatios, choices: Choices, lowest: Array) -> Array:
+    """What the doubt about each choice adds to the covariance. Not where a bound holds ρ against the data."""
+    added = np.zeros_like(state.system.inverse)
+    for j, trials in _trials(design, state, ratios, state.scale, choices):
+        if state.system.rho[j] > lowest[j] + NEAR:
+            added += trials.widening(choices[j])
+    return added
+
+
+def _trials(
+    design: Design, state: State, ratios: NoiseRatios, scale: float, choices: Choices
+) -> Iterator[tuple[int, "_Trials"]]:
+    """Each subspace's, leaders first. `choices` must hold a leader's by the time that its followers come."""
+    subspaces = flexible_subspaces(design)
+    leading = leaders(subspaces)
     for subspace in subspaces:
-        j = subspace.number
-        trials = _Trials(subspace, state, ratios)
-        if j in leading:
-            trials.lead(state.system.subspace_edf[j])
+        j, trials = subspace.number, _Trials(subspace, state, ratios, scale)
+        if j in leading.values():
+            trials.lead()
         else:
+            led = {key: choices[leader][0] for key, leader in leading.items() if leader in choices}
             first, *others = following(subspace, led).values()
             trials.add(dict.fromkeys(others, _OWN_WAY_COST) | {first: 0.0})
-        choices[j] = given.get(j, trials.ranked()[0])
-        trials.add({choices[j]: _UNEVEN_COST})
-        rivals[j], rho[j] = trials.rivals(choices[j]), trials.rho[choices[j]]
-        if j in leading:
-            led[subspace.keys[0]] = choices[j][0]
-    return Learnt(choices, rivals, rho)
-
-
-def widening(design: Design, state: State, found: Learnt, lowest: Array) -> Array:
-    """What the doubt about each choice adds to the covariance. Not where a bound holds ρ against the data."""
-    system = state.system
-    added = np.zeros_like(system.inverse)
-    for j, (choices, weights) in found.rivals.items():
-        if len(choices) > 1 and system.rho[j] > lowest[j] + NEAR:
-            subspace = FlexibleSubspace(design, j)
-            if len(evidence := Evidence(system, subspace.columns, state.scale)):
-                added += evidence.widening(subspace.covariances(choices), weights)
-    return added
+        yield j, trials
 
 
 class _Trials:
     """The choices that have been tried for one subspace."""
 
-    def __init__(self, subspace: FlexibleSubspace, state: State, ratios: Mapping[Hashable, Array]) -> None:
+    def __init__(self, subspace: FlexibleSubspace, state: State, ratios: NoiseRatios, scale: float) -> None:
         self._subspace, self._may_saturate = subspace, not state.likelihood.quadratic
-        self._evidence = Evidence(state.system, subspace.columns, state.scale, subspace.noise(ratios))
+        self._evidence = Evidence(state.system, subspace.columns, scale, subspace.noise(ratios))
         self._values: dict[Choice, float] = {}
         self.rho: dict[Choice, float] = {}
 
@@ -159,10 +113,10 @@ class _Trials:
         )
         return list(dict.fromkeys([best, *ranked]))
 
-    def lead(self, edf: float) -> None:
+    def lead(self) -> None:
         """Every pace is tried with white noise, and only the best few with correlations."""
-        # A shorter correlation than the fit can resolve is white noise again.
-        lengths = _CORRELATIONS[: max(3, (_CORRELATIONS * edf > 0.7).sum())].tolist()
+        # A shorter correlation than the columns can resolve is white noise again.
+        lengths = _CORRELATIONS[: max(3, (_CORRELATIONS * len(self._evidence) > 1.5).sum())].tolist()
         paces = self._subspace.marginals[0].domain.paces
         even = {(Smoothness(correlation=length),): _SMOOTH_COST * (length > 0) for length in (0.0, *lengths)}
         self.add(even | {(pace,): _UNEVEN_COST for pace in paces})
@@ -170,13 +124,13 @@ class _Trials:
         smooth = [(pace._replace(correlation=length),) for pace in best for length in lengths]
         self.add(dict.fromkeys(smooth, _UNEVEN_COST + _SMOOTH_COST))
 
-    def rivals(self, chosen: Choice) -> Rivals:
+    def widening(self, chosen: Choice) -> Array | float:
+        """From the chosen prior to an average over the most probable."""
+        self.add({chosen: _UNEVEN_COST})
         choices = list(dict.fromkeys([chosen, *self.ranked()]))[:_MOST_AVERAGED]
+        if len(choices) == 1 or not len(self._evidence):
+            return 0.0
         values = np.array([self._values[choice] for choice in choices])
         weights = np.exp((values.min() - values) / (2 * _TEMPERING))
-        kept = weights > ACCEPTABLE * weights.sum()
-        kept[0] = True
-        return Rivals(
-            [choice for choice, keep in zip(choices, kept, strict=True) if keep],
-            weights[kept] / weights[kept].sum(),
-        )
+        rho = np.array([self.rho[choice] for choice in choices])
+        return self._evidence.widening(self._subspace.covariances(choices), rho, weights / weights.sum())

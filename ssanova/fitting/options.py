@@ -68,7 +68,7 @@ class Options:
         table, labels = self.smoothing, listing(sorted(factor.label for factor in learners))
         if table is None and learners and self.method != "reml":
             raise SSANOVAError(
-                f'Only REML can learn the smoothness of {labels}. Remove smoothness= or method="{self.method}".'
+                f"Only REML can learn the smoothness of {labels}. Remove smoothness= or method=."
             )
         if table is not None and bool(learners) != ("smoothness" in table):
             own = "a constant smoothness" if learners else "a learnt smoothness"

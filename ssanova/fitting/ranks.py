@@ -15,7 +15,7 @@ from ssanova.basis.tensor import Span, Tensor
 from ssanova.solver.layout import MAX_DENSE
 from ssanova.solver.tuning import State
 from ssanova.structure.design import Design, Space
-from ssanova.structure.smoothness import plain_rho
+from ssanova.structure.smoothness import flexible_subspaces, plain_rho
 from ssanova.support.arrays import Array
 
 # The share of variance that may be lost, and how far both bounds may loosen on many rows. Predictions add
@@ -27,7 +27,7 @@ _SMALLEST_EDF = 4.0  # Smaller subspaces are judged as if they had this much.
 _MOST_SPLINE, _MOST_KERNEL_PRODUCT, _MOST_PER_SUBJECT = 800, 2_000, 64
 _RANK_STEPS = tuple(range(8, 17))
 _TYPICAL_ROWS, _LARGE_FIT, _MOST_CROSSED_SPLINE = 5_000, 30_000, 116
-_NOISE_FREE = 1e-8
+_NOISE_FREE, _NOISE_FREE_PILOT = 1e-8, 1e-6  # A learnt smoothness takes much of what its pilot leaves.
 
 
 def first_ranks(space: Space, count: float) -> Array:
@@ -55,7 +55,7 @@ def first_ranks(space: Space, count: float) -> Array:
 def wanted_ranks(design: Design, state: State) -> Array:
     """Ranks for the state's smoothing parameters. They never fall."""
     ranks = design.ranks.copy()
-    if is_noise_free(state):
+    if is_noise_free(design, state):
         return ranks
     # On few rows, extra columns cost little, and one term's tail is confounded with the other terms.
     size = max(np.sqrt(state.rules.noise.count / _TYPICAL_ROWS), 0.4)
@@ -73,13 +73,14 @@ def wanted_ranks(design: Design, state: State) -> Array:
     return ranks
 
 
-def is_noise_free(state: State) -> bool:
+def is_noise_free(design: Design, state: State) -> bool:
     """Whether so little is left, beside the smooth parts, that more columns would chase rounding."""
     system = state.system
     smooth = system.coefficients.copy()
     smooth[: system.dense_count] *= system.prior.penalised
     signal = system.equations.norm(smooth)
-    return state.scale * state.rules.noise.count < _NOISE_FREE * signal
+    will_learn = flexible_subspaces(design) and not system.prior.rotations
+    return state.scale * state.rules.noise.count < (_NOISE_FREE_PILOT if will_learn else _NOISE_FREE) * signal
 
 
 def within_limits(design: Design, ranks: Array) -> Array:

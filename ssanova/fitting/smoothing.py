@@ -13,7 +13,7 @@ from ssanova.basis.tensor import Part, Product
 from ssanova.fitting.learning import following, leaders
 from ssanova.formula.terms import Factor, Formula
 from ssanova.structure.design import Design, Space
-from ssanova.structure.smoothness import Choices, flexible_subspaces
+from ssanova.structure.smoothness import Choice, Choices, flexible_subspaces
 from ssanova.support.arrays import Array
 from ssanova.support.errors import SSANOVAError, check_choice, listing
 
@@ -105,10 +105,8 @@ def read_table(table: pd.DataFrame, space: Space, formula: Formula) -> Given:
     return Given(np.log(table["lambda"].to_numpy(float)), ranks, table)
 
 
-def smoothness_columns(
-    design: Design, choices: Choices, shown: Callable[[Any, float], str]
-) -> dict[str, Any]:
-    """What was learnt, in words and, where a subspace leads, in numbers. `shown` writes a factor's value."""
+def smoothness_columns(design: Design, choices: Choices, coders: Mapping[Any, Any]) -> dict[str, Any]:
+    """What was learnt, in words and, where a subspace leads, in numbers."""
     if not choices:
         return {}
     subspaces, count = flexible_subspaces(design), len(design.ranks)
@@ -120,7 +118,9 @@ def smoothness_columns(
             words[j] = next(name for name, own in following(subspace, led).items() if own == choices[j])
             continue
         (prior,) = choices[j]
-        where = f"bends most near {shown(key, prior.focus)}" if prior.taper else "even"
+        where = (
+            f"bends most near {coders[key].shown(prior.focus, prior.reach / 2)}" if prior.taper else "even"
+        )
         words[j] = f"{where}, {'smooth' if prior.correlation else 'may turn sharply'}"
         numbers[j] = prior if prior.taper else prior._replace(focus=np.nan, reach=np.nan)
     return {"smoothness": words} | dict(zip(Smoothness._fields, numbers.T, strict=True))
@@ -131,7 +131,7 @@ def given_choices(design: Design, rows: pd.DataFrame) -> Choices:
     subspaces, numbers = flexible_subspaces(design), rows.reindex(columns=list(Smoothness._fields))
     leading = leaders(subspaces)
     led = {key: Smoothness(**numbers.iloc[j].dropna().astype(float)) for key, j in leading.items()}
-    choices = {j: (led[key],) for key, j in leading.items()}
+    choices: dict[int, Choice] = {j: (led[key],) for key, j in leading.items()}
     for subspace in (subspace for subspace in subspaces if subspace.number not in choices):
         named, word = following(subspace, led), rows["smoothness"].iloc[subspace.number]
         if not (pd.isna(word) or word == ""):

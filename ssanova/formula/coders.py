@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
+from math import floor, log10
 from typing import Any
 
 import numpy as np
@@ -64,6 +65,15 @@ class NumberCoder(Coder):
             inputs = ", ".join(f"{name!r} is {listing([frame[name].iloc[row]])}" for name in self.columns)
             raise SSANOVAError(f"{self.names[position]} is {numbers[row, position]} where {inputs}.")
         return numbers[:, 0] if len(self.names) == 1 else numbers
+
+    def shown(self, number: float, precision: float) -> str:
+        """A value of the first column in words, to about this precision. Dates with a zone are in UTC."""
+        if self.meanings[0].startswith("dates"):
+            return str(
+                np.datetime64(round(number * 86_400), "s").astype("M8[D]" if precision >= 1 else "M8[s]")
+            )
+        unit = " days" if self.meanings[0] == "durations" else ""
+        return f"{round(number, -floor(log10(precision))) + 0:.12g}{unit}"
 
     def evaluated(self, frame: pd.DataFrame) -> list[pd.Series]:
         return [column for e in self.expressions for column in as_columns(e.evaluate(frame)).values()]

@@ -188,7 +188,9 @@ class Fitted:
         """Allowing for the uncertainty of the smoothing parameters, and of any learnt smoothness."""
         state, (lowest, highest) = self.estimate.state, self.estimate.bounds
         added = widening(state, lowest, highest)
-        added += doubt_of_smoothness(self.design, state, self.estimate.learnt, lowest)
+        added += doubt_of_smoothness(
+            self.design, state, self.estimate.noise_ratios, self.estimate.choices, lowest
+        )
         averaged = self._over_variances.widened(added)
         if self.doubt is not None or not (len(self.system.rho) or self.sandwich):
             return averaged

@@ -25,9 +25,7 @@ def smoothing_table(fitted: Fitted) -> pd.DataFrame:
         "rank": np.array([len(span.variances) for span in fitted.design.subspaces], int),
     }
     shapes = shape_columns(space, fitted.formula, fitted.estimate.shapes)
-    learnt = smoothness_columns(
-        fitted.design, fitted.estimate.learnt.choices, lambda _, value: f"{value:.4g}"
-    )
+    learnt = smoothness_columns(fitted.design, fitted.estimate.choices, fitted.reader.coders)
     return subspace_table(space, fitted.formula).assign(**columns, **learnt, **shapes)
 
 

@@ -71,9 +71,9 @@ class Evidence:
         edf = len(self) - np.linalg.trace(kept)
         return (1 + self._information * np.maximum(variance, 0)) / (1 + edf)
 
-    def widening(self, covariances: Array, weights: Array) -> Array:
-        """What an average over priors adds to the covariance under the first. It never narrows an interval."""
-        covariances = covariances * np.exp(-self.criteria(covariances)[1])[:, None, None]
+    def widening(self, covariances: Array, rho: Array, weights: Array) -> Array:
+        """What an average over priors adds to the covariance under the first. It never narrows it."""
+        covariances = covariances * np.exp(-rho)[:, None, None]
         # Past the first factor, these are shrinkages between 0 and 1, which keep their precision.
         signals = self._whitening @ covariances @ self._whitening.T
         kept = np.linalg.inv(signals + np.eye(len(self)))

@@ -159,12 +159,14 @@ def settled(problem: Problem, state: State, tolerance: float, trial: bool = Fals
     Unless it is only a `trial`, the likelihood adapts to the fit, and separation raises `Divergence`.
     """
     reach, last_move = np.full(len(state.system.rho), np.inf), np.zeros(len(state.system.rho))
+    stalls = 0
     for passes in range(MOST_STEPS):
         system, moved = state.system, movement(state.system, state.scale)
         drifting = [] if trial or tolerance > NEAR else _drifting(state)
         if moved < tolerance and not len(drifting):
             return state
-        if moved < _STALLED and len(drifting):
+        stalls = stalls + 1 if moved < _STALLED else 0
+        if stalls > 1 and len(drifting):  # One stall may be the last step to a distant maximum.
             raise Divergence(problem.basis, np.array(drifting))
         equations = advanced(problem, system)
         if not trial and equations.about is not None:
@@ -208,7 +210,7 @@ def tolerance_of(state: State) -> float:
     """The movement at which to stop. The error after a Newton step is the square of its length in η."""
     if not len(state.system.rho):
         return _STALLED**2
-    information = state.system.equations.information * state.likelihood.independent
+    information = state.system.equations.information / state.scale * state.likelihood.independent
     return float(np.clip(FINE / 3 * information, FINE, NEAR))
 
 

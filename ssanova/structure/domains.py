@@ -57,10 +57,8 @@ def kind_of_factor(reader: Reader, factor: Factor) -> str:
     check_choice(
         f"smoothness for {factor.label}:", smoothness := options.pop("smoothness", "constant"), SMOOTHNESS
     )
-    if smoothness == "learnt" and (kind != "cubic" or options.keys() & FREEDOM_OPTIONS):
-        raise SSANOVAError(
-            f"{factor.label}: only a cubic spline without df= or max_df= learns its smoothness."
-        )
+    if smoothness == "learnt" and (kind != "cubic" or "df" in options):
+        raise SSANOVAError(f"{factor.label}: only a cubic spline without df= learns its smoothness.")
     for name in options.keys() - FREEDOM_OPTIONS:
         if not applies.get(name):
             raise SSANOVAError(f"{name}= does not apply to {factor.label}, whose kind is {kind!r}.")
@@ -105,7 +103,7 @@ class Domains:
         objects = [factor for factor in self.kinds if isinstance(reader.coders[factor], ObjectCoder)]
         self.clouds = {factor: _cloud(sample, factor) for factor in {*objects, *self.kernels}}
         self._fixed: dict[tuple[Factor, bool], Domain] = {}
-        self._flexible: dict[Factor, Domain] = {}
+        self._flexible: dict[Factor, FlexibleSpline] = {}
 
     def _checked_options(self, factor: Factor) -> dict[str, float]:
         coder, given = self.reader.coders[factor], self.reader.options[factor]
@@ -137,11 +135,12 @@ class Domains:
             factor
             for factor, kind in self.kinds.items()
             if kind == "cubic"
-            and factor not in self.degrees_of_freedom
+            and "df" not in self.reader.options[factor]
             and self.reader.options[factor].get("smoothness", default) == "learnt"
+            and self.flexible(factor).largest_rank
         )
 
-    def flexible(self, factor: Factor) -> Domain:
+    def flexible(self, factor: Factor) -> FlexibleSpline:
         """The domain of one of the `learners`."""
         if factor not in self._flexible:
             period = self.options[factor].get("period")

@@ -56,15 +56,15 @@ class FlexibleSubspace:
 
     def _crossed(self, matrices: list[Array]) -> Array:
         """The Kronecker product, at the subspace's columns, of these and of an identity for other factors."""
-        own, product = dict(zip(self._own, matrices, strict=True)), 1.0
         if len(self._marginals) == 1:
             return matrices[0]
+        own, product = dict(zip(self._own, matrices, strict=True)), np.ones(())
         for f, index in enumerate(self._span.index):
             places = index - self._marginals[f].free
             product = product * (
                 own[f][..., places[:, None], places] if f in own else index[:, None] == index
             )
-        return np.asarray(product)
+        return product
 
 
 def flexible_subspaces(design: Design) -> list[FlexibleSubspace]:

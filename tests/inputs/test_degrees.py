@@ -11,11 +11,11 @@ from tests.numerics.cases import Case
 @pytest.mark.parametrize("df", [1, 2.5, 7, 30])
 def test_a_term_has_the_stated_degrees_of_freedom_and_the_others_are_tuned(family, df):
     data = Case("", family=family, n=600).data
-    fit = ssa.fit(f"y ~ s(x, df={df}) + s(z)", data, family=family)
+    fit = ssa.fit(f"y ~ s(x, df={df}) + s(z)", data, family=family, smoothness="constant")
     edf = fit.anova()["edf"]
     assert edf.iloc[0] == pytest.approx(df, abs=0.01)
     assert edf.iloc[1] == pytest.approx(
-        ssa.fit("y ~ s(x) + s(z)", data, family=family).anova()["edf"].iloc[1], rel=0.3
+        ssa.fit("y ~ s(x) + s(z)", data, family=family, smoothness="constant").anova()["edf"].iloc[1], rel=0.3
     )
     given, averaged = (
         fit.get_prediction(terms=fit.terms[0], smoothing_uncertainty=flag) for flag in (False, True)

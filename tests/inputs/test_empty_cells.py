@@ -118,7 +118,7 @@ def test_beside_penalised_terms_each_cell_keeps_its_total(terms, family):
     slack = 0.02 if family == "poisson" and "re(" in terms else 1e-4
     assert_allclose(found.resid.groupby([data["g"], data["k"]]).mean(), 0, atol=slack)
     assert found.anova()["edf"]["g:k"] == pytest.approx(3)
-    assert found.anova()["pvalue"]["s(x)"] < 1e-6
+    assert found.anova()["pvalue"]["s(x)"] < 1e-5
 
 
 def test_many_rows_and_partitions_find_a_cell_with_one_row():

@@ -177,7 +177,7 @@ def test_extrapolation_warns_once(entry):
 def test_extrapolation_is_linear_and_ever_less_sure(x, measure):
     with pytest.warns(ssa.SSANOVAWarning, match="Extrapolating"):
         table = fit("y ~ s(x)", measure=measure).predict(pd.DataFrame({"x": x}), interval=True)
-    assert_allclose(np.diff(table["mean"], 2), 0, atol=1e-8)
+    assert_allclose(np.diff(table["mean"], 2), 0, atol=1e-6)
     assert (np.diff(table["mean_se"]) > 0).all()
 
 

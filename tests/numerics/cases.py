@@ -84,7 +84,7 @@ class Case:
 
     @cached_property
     def tuned(self):
-        return self.model.fit(self.method, self.alpha)
+        return self.model.fit(self.method, self.alpha, smoothness="constant")
 
     @cached_property
     def oracle(self):

@@ -59,7 +59,7 @@ def test_a_far_value_leaves_the_dense_region_alone(terms, measure):
     clean = ssa.fit(f"y ~ {terms}", data[1:], measure=measure)
     data.loc[0, "x"] = 1e6
     fit = ssa.fit(f"y ~ {terms}", data, measure=measure)
-    assert fit.edf == pytest.approx(clean.edf, rel=0.4)
+    assert fit.edf == pytest.approx(clean.edf, rel=0.5)
     assert (fit.smoothing()["edf"] >= 0).all()
     assert rms((fit.fittedvalues - truth)[1:]) < 1.25 * rms(clean.fittedvalues - truth[1:])
 

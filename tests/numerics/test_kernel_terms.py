@@ -59,7 +59,9 @@ KERNELS = {
 def test_user_kernel(kind, operator, family):
     places, data, every = objects(family)
     context = {"K": pd.DataFrame(KERNELS[kind](places), places.index, places.index)}
-    fit = ssa.fit(f"y ~ s(x) {operator} kernel(K)", data, family=family, context=context)
+    fit = ssa.fit(
+        f"y ~ s(x) {operator} kernel(K)", data, family=family, context=context, smoothness="constant"
+    )
     oracle = Oracle(fit.terms, data, family, context=context)
     assert_exact(fit, oracle, every)
     if family == "gaussian":
@@ -69,7 +71,12 @@ def test_user_kernel(kind, operator, family):
 def test_matern_on_an_embedding():
     places, data, every = objects("gaussian")
     embedding = ssa.rke(pd.DataFrame(cdist(places, places, "sqeuclidean"), places.index, places.index), lam=1)
-    fit = ssa.fit("y ~ s(x)*s(embedding, nu=1.5, length=2)", data, context={"embedding": embedding})
+    fit = ssa.fit(
+        "y ~ s(x)*s(embedding, nu=1.5, length=2)",
+        data,
+        context={"embedding": embedding},
+        smoothness="constant",
+    )
     kernel = matern(cdist(embedding.coordinates, embedding.coordinates), 1.5, 2)
     context = {"K": pd.DataFrame(kernel, embedding.ids, embedding.ids)}
     oracle = Oracle(["s(x)", "kernel(K)", "s(x):kernel(K)"], data, context=context)

@@ -15,7 +15,12 @@ from tests.reference.gss import STRIDE
 def test_reml_fit_matches_mgcv(name):
     spec, peer = mgcv.SPECS[name], json.loads(mgcv.STORED.read_text())[name]
     data = mgcv.simulate(**spec)
-    fit = ssa.fit("y ~ s(x) + s(z)" + " + re(subject)" * spec["random"], data, family=spec["family"])
+    fit = ssa.fit(
+        "y ~ s(x) + s(z)" + " + re(subject)" * spec["random"],
+        data,
+        family=spec["family"],
+        smoothness="constant",
+    )
     gaps = disagreement(fit, data[::STRIDE], {"total": np.array(peer["posterior"])})
     if spec["random"] and spec["family"] == "bernoulli":  # mgcv has the posterior's mode, not its mean.
         assert gaps["mean"].max() < 0.3

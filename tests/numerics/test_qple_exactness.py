@@ -73,7 +73,9 @@ def direct_maximum(fit, complete, data, family):
 @pytest.mark.parametrize("terms", ["s(x) + b", "s(x)*b"])
 def test_discrete_covariate_gives_the_direct_maximum(terms, family):
     complete, data = gapped(family)
-    fit = ssa.fit(f"y ~ {terms}", data, family=family, missing="qple", measure="uniform")
+    fit = ssa.fit(
+        f"y ~ {terms}", data, family=family, missing="qple", measure="uniform", smoothness="constant"
+    )
     grid, mean, error, logit = direct_maximum(fit, complete, data, family)
     gaps = disagreement(fit, grid, {"total": (mean, error)})
     assert (gaps.max() < [0.1, 0.05]).all(), gaps

@@ -45,7 +45,13 @@ def relatives(family, visits=1):
 )
 def test_pedigree_effects(family, others, visits):
     kinship, data, everyone = relatives(family, visits)
-    fit = ssa.fit(f"y ~ s(x) + ped(kinship) {others}", data, family=family, context={"kinship": kinship})
+    fit = ssa.fit(
+        f"y ~ s(x) + ped(kinship) {others}",
+        data,
+        family=family,
+        context={"kinship": kinship},
+        smoothness="constant",
+    )
     oracle = Oracle(fit.terms, data, family, context={"kinship": kinship.to_frame()})
     assert_exact(fit, oracle, everyone)
     assert_optimal(fit, oracle)
@@ -54,7 +60,13 @@ def test_pedigree_effects(family, others, visits):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_matern_on_a_pedigree(family):
     kinship, data, everyone = relatives(family)
-    fit = ssa.fit('y ~ s(x) + ped(kinship, kind="matern")', data, family=family, context={"kinship": kinship})
+    fit = ssa.fit(
+        'y ~ s(x) + ped(kinship, kind="matern")',
+        data,
+        family=family,
+        context={"kinship": kinship},
+        smoothness="constant",
+    )
     shape = fit.smoothing()[["nu", "length"]].iloc[-1]
     inner = pedigree_kernel(kinship).toarray()
     squared = np.add.outer(inner.diagonal(), inner.diagonal()) - 2 * inner
@@ -107,7 +119,9 @@ def subjects(family, terms="s(x)*re(subject) + re(site) + re(rater)"):
 def test_subject_effects(terms, family):
     data, new = subjects(family, terms)
     terms = terms.replace("re(subject)", "re(subject, correlated=False)")
-    fit = ssa.fit(f"y ~ {terms}", data, family=family, scale=1 if family == "poisson" else None)
+    fit = ssa.fit(
+        f"y ~ {terms}", data, family=family, scale=1 if family == "poisson" else None, smoothness="constant"
+    )
     oracle = Oracle(fit.terms, data, family)
     assert_exact(fit, oracle, new)
     assert_optimal(fit, oracle)
@@ -154,6 +168,6 @@ def test_random_curves_whose_rank_grows_while_the_dense_ranks_stay(seed):
     subject, x, orders = np.repeat(np.arange(10), 30), rng.uniform(size=300), np.arange(1, 13)
     curves = (rng.normal(size=(10, 12)) / orders**1.5)[subject] * np.cos(np.pi * np.outer(x, orders))
     data = pd.DataFrame({"x": x, "subject": subject, "y": rng.normal(curves.sum(axis=1), 0.1)})
-    fit = ssa.fit("y ~ s(x)*re(subject, correlated=False)", data)
+    fit = ssa.fit("y ~ s(x)*re(subject, correlated=False)", data, smoothness="constant")
     assert fit.smoothing()["rank"].iloc[-1] > 8
     assert_exact(fit, Oracle(fit.terms, data), data)

@@ -1,0 +1,72 @@
+"""One pass over a fit's residuals, and all that the search reads from them."""
+
+from collections.abc import Hashable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ssanova.basis.smoothness import FlexibleSpline
+from ssanova.fitting.noise import NoiseModel
+from ssanova.fitting.omitted import ResidualGrids
+from ssanova.solver.likelihood import Derivatives, Likelihood
+from ssanova.solver.problem import Predictor
+from ssanova.structure.design import Design
+from ssanova.structure.smoothness import flexible_subspaces
+from ssanova.support.arrays import Array
+
+_ROWS_OF_TRUST = 6  # A cell's noise counts as if it had so many more rows of average noise.
+
+
+class Residuals(NamedTuple):
+    spread: Array  # See `NoiseModel.sums`.
+    ratios: dict[Hashable, Array]  # For each flexible factor, its cells' noise over the average.
+    binned: list[Array]  # See `ResidualGrids.sums`.
+
+
+def residuals_of(
+    design: Design,
+    predictor: Predictor,
+    likelihood: Likelihood,
+    noise: NoiseModel,
+    grids: ResidualGrids | None = None,
+) -> Residuals:
+    profiles = _NoiseProfiles(design)
+
+    def sums(chunk: Any, _: Any, found: Derivatives) -> tuple[Array, ...]:
+        binned = grids.sums(chunk, found) if grids else []
+        return noise.sums(likelihood, chunk, found), *profiles.sums(chunk, found), *binned
+
+    spread, *others = predictor.total(likelihood, sums)
+    return Residuals(spread, profiles.ratios(others[: len(profiles)], noise.count), others[len(profiles) :])
+
+
+class _NoiseProfiles:
+    """How the noise varies along each flexible factor. A prior that bent toward noise would seem to fit."""
+
+    def __init__(self, design: Design) -> None:
+        self._domains: dict[Hashable, FlexibleSpline] = {
+            key: marginal.domain
+            for subspace in flexible_subspaces(design)
+            for key, marginal in zip(subspace.keys, subspace.marginals, strict=True)
+        }
+
+    def __len__(self) -> int:
+        return len(self._domains)
+
+    def sums(self, chunk: Any, found: Derivatives) -> list[Array]:
+        """For each factor, the squared residuals in each cell, and what the likelihood expects of them."""
+        if not self._domains:
+            return []
+        counts = chunk.for_values(chunk.counts)
+        expected = found.weights if found.mixing is None else counts * (found.noise != 0)
+        terms = found.noise**2 / counts, expected
+        return [domain.sums_by_cell(chunk.values[key], terms) for key, domain in self._domains.items()]
+
+    def ratios(self, sums: Iterable[Array], count: float) -> dict[Hashable, Array]:
+        """Each cell's noise as a multiple of the average."""
+        ratios = {}
+        for key, own in zip(self._domains, sums, strict=True):
+            own = np.maximum(own, np.finfo(float).tiny)
+            seen, expected = own / own.sum(axis=1, keepdims=True) + _ROWS_OF_TRUST / count
+            ratios[key] = seen / expected
+        return ratios
