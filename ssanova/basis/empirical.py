@@ -40,8 +40,7 @@ class Empirical:
             starts = np.flatnonzero(np.append(True, steps))
             counts = np.diff(starts, append=len(values)).astype(float)
             return cls._of_distinct(ordered[starts], counts, distinct < len(values))
-        positions = (_SHARES * (len(values) - 1)).round().astype(np.intp)
-        return cls(*_compressed(ordered, None, positions), np.zeros(0), distinct < len(values))
+        return cls(*_compressed(ordered, None), np.zeros(0), distinct < len(values))
 
     @classmethod
     def _of_distinct(
@@ -50,9 +49,7 @@ class Empirical:
         heaps = _heaps(points, counts) if heaps is None else heaps
         if len(points) <= _CELLS:
             return cls(points, counts, points, heaps, tied)
-        positions = np.searchsorted(counts.cumsum(), (_SHARES[:-1] * (counts.sum() - 1)).round(), "right")
-        compressed = _compressed(points, counts + 1e-12, np.append(positions, [0, len(points) - 1]))
-        return cls(*compressed, heaps, tied)
+        return cls(*_compressed(points, counts), heaps, tied)
 
     @classmethod
     def merged(cls, parts: Sequence["Empirical"]) -> "Empirical":
@@ -83,8 +80,22 @@ class Empirical:
         return (self.counts.cumsum() - self.counts / 2) / self.counts.sum()
 
 
-def _compressed(ordered: Array, counts: Array | None, positions: Array) -> tuple[Array, Array, Array]:
-    """Replace the data in each cell by its two-point Gauss rule. Overwrites `ordered`."""
+def _compressed(ordered: Array, counts: Array | None) -> tuple[Array, Array, Array]:
+    """Cells are counted from the denser end, so that x and −x mirror each other. Overwrites `ordered`."""
+    middle = len(ordered) // 2
+    if ordered[middle] + ordered[-1 - middle] <= ordered[0] + ordered[-1]:
+        return _gauss_rules(ordered, counts)
+    points, weights, edges = _gauss_rules(-ordered[::-1], None if counts is None else counts[::-1])
+    return -points[::-1], weights[::-1].copy(), -edges[::-1]
+
+
+def _gauss_rules(ordered: Array, counts: Array | None) -> tuple[Array, Array, Array]:
+    """Replace the data in each cell by its two-point Gauss rule."""
+    if counts is None:
+        positions = (_SHARES * (len(ordered) - 1)).round().astype(np.intp)
+    else:
+        positions = np.searchsorted(counts.cumsum(), (_SHARES[:-1] * (counts.sum() - 1)).round(), "right")
+        positions, counts = np.append(positions, [0, len(ordered) - 1]), counts + 1e-12
     even = np.searchsorted(ordered, ordered[0] + (ordered[-1] - ordered[0]) * _EVEN)
     edges = np.unique(ordered[np.concatenate([positions, even, np.maximum(even - 1, 0)])])
     starts = np.searchsorted(ordered, edges)
@@ -105,7 +116,8 @@ def _compressed(ordered: Array, counts: Array | None, positions: Array) -> tuple
     upper_share = (1 - lean / np.where(spread, reach, 1)) / 2
     points = np.column_stack([lean - reach, lean + reach]) + (edges + mean)[:, None]
     weights = np.column_stack([1 - upper_share, upper_share]) * mass[:, None]
-    return np.clip(points.ravel(), edges[0], edges[-1]), weights.ravel(), edges
+    distinct, places = np.unique(points.ravel().clip(edges[0], edges[-1]), return_inverse=True)
+    return distinct, np.bincount(places, weights.ravel()), edges
 
 
 def _heaps(points: Array, counts: Array) -> Array:

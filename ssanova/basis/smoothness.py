@@ -25,7 +25,7 @@ _END_TAPER, _INNER_TAPER = 0.5, 1.0
 _END_REACHES, _INNER_REACHES = np.array([0.02, 0.1, 0.5]), (0.25, 0.9)  # In interquartile ranges.
 _END_SHARES = np.array([0.02, 0.15, 0.5])  # The most of the data that each reach from an end may hold.
 _INNER_SHARES = ndtr([-1.5, -0.8, -0.4, 0, 0.4, 0.8, 1.5])
-_NOISE_CELLS = 24
+_NOISE_CELLS = 18
 _STRETCH, _FADE = 0.4, 0.03  # As shares of the range.
 
 
@@ -61,7 +61,12 @@ class FlexibleSpline(Spline):
 
     @cached_property
     def _noise_cells(self) -> Intervals:
-        return Intervals(self.knots(self.axis, _NOISE_CELLS))
+        """Even shares of the rows, which halve toward the ends, where a curve can reach for single rows."""
+        count = self.data.counts.sum()
+        outer = 2 ** np.arange(np.log2(max(count / _NOISE_CELLS / 1.5, 1))) / count
+        inner = (np.arange(1, _NOISE_CELLS) - 0.5) / (_NOISE_CELLS - 1)
+        cuts = self.axis(self.data.quantiles(np.concatenate([outer, inner, 1 - outer])))
+        return Intervals(np.unique(np.concatenate([[0, 1], cuts])))
 
     def sums_by_cell(self, values: Array, terms: Sequence[Array]) -> Array:
         """Sums over the coarse cells within which the noise counts as even."""

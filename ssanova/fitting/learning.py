@@ -23,7 +23,7 @@ _CORRELATIONS = np.array([0.8, 0.25, 0.1, 0.04, 0.016, 0.006])
 _UNEVEN_COST, _SMOOTH_COST, _OWN_WAY_COST = 4.5, 1.0, 1.0
 # Where a probability or a rate is near its limit, the likelihood does not mind how far a curve runs off.
 _LOOSENESS_COST = 3.0
-_PACES_PURSUED, _MOST_AVERAGED = 4, 16
+_PACES_PURSUED, _MOST_AVERAGED = 4, 20
 _TEMPERING = 2.0  # No prior is the true one, so the evidence among them is weaker than it seems.
 FOLLOWING = {"as in the main effects": None, "even, may turn sharply": 0.0, "even, smooth": 0.25}
 
@@ -127,10 +127,13 @@ class _Trials:
     def widening(self, chosen: Choice) -> Array | float:
         """From the chosen prior to an average over the most probable."""
         self.add({chosen: _UNEVEN_COST})
-        choices = list(dict.fromkeys([chosen, *self.ranked()]))[:_MOST_AVERAGED]
+        choices = list(dict.fromkeys([chosen, *self.ranked()]))
         if len(choices) == 1 or not len(self._evidence):
             return 0.0
         values = np.array([self._values[choice] for choice in choices])
         weights = np.exp((values.min() - values) / (2 * _TEMPERING))
+        if len(choices) > _MOST_AVERAGED:  # Weights fade at the cut, so that ties there decide nothing.
+            weights[1:] *= np.clip((values[_MOST_AVERAGED] - values[1:]) / NEAR, 0, 1)
+        choices, weights = choices[:_MOST_AVERAGED], weights[:_MOST_AVERAGED]
         rho = np.array([self.rho[choice] for choice in choices])
         return self._evidence.widening(self._subspace.covariances(choices), rho, weights / weights.sum())

@@ -14,7 +14,9 @@ from ssanova.structure.design import Design
 from ssanova.structure.smoothness import flexible_subspaces
 from ssanova.support.arrays import Array
 
-_ROWS_OF_TRUST = 6  # A cell's noise counts as if it had so many more rows of average noise.
+# A cell's noise counts as if it had more rows of average noise, unless its squares are beyond chance.
+_ROWS_OF_TRUST, _BY_CHANCE = 6, 9
+_ABSORBED = 0.75  # Of the square of a lone row at an end, by the fit itself.
 
 
 class Residuals(NamedTuple):
@@ -67,6 +69,8 @@ class _NoiseProfiles:
         ratios = {}
         for key, own in zip(self._domains, sums, strict=True):
             own = np.maximum(own, np.finfo(float).tiny)
-            seen, expected = own / own.sum(axis=1, keepdims=True) + _ROWS_OF_TRUST / count
-            ratios[key] = seen / expected
+            seen, expected = count * own / own.sum(axis=1, keepdims=True)
+            trusting = (seen + _ROWS_OF_TRUST) / (expected + _ROWS_OF_TRUST)
+            plain = (seen - _BY_CHANCE) / (np.maximum(expected, 1) - _ABSORBED)
+            ratios[key] = np.maximum(trusting, plain)
         return ratios

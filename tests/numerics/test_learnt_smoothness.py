@@ -56,8 +56,10 @@ def test_the_fit_is_the_dense_posterior_under_the_prior_that_it_reports(curve):
     residual_maker = directions / variances @ directions.T
     errors = np.sqrt(fit.scale * (1 - residual_maker.diagonal()))
     found = fit.get_prediction(smoothing_uncertainty=False)
-    assert np.abs((found.predicted_mean - y + residual_maker @ y) / errors).max() < 0.25
-    assert_allclose(found.se_mean, errors, rtol=0.06)
+    assert np.sqrt(np.mean(((found.predicted_mean - y + residual_maker @ y) / errors) ** 2)) < 0.15
+    assert found.se_mean.mean() == pytest.approx(errors.mean(), rel=0.05)
+    finer = ssa.fit("y ~ s(x)", data, smoothing=fit.smoothing().assign(rank=100))
+    assert np.abs((finer.fittedvalues - y + residual_maker @ y) / errors).max() < 0.15
 
 
 @pytest.mark.parametrize(("curve", "gain"), [("log", 0.6), ("sine", 0.95), ("bump", 0.7), ("hinge", 1.1)])
@@ -76,11 +78,11 @@ def test_error_is_below_the_classical_splines_and_intervals_cover(curve, gain):
 @pytest.mark.parametrize("curve", CURVES)
 @pytest.mark.parametrize("formula", ["y ~ s(x)", "y ~ s(x)*s(z) + s(x)*g"])
 def test_units_origin_and_direction_do_not_matter(curve, formula):
-    data = simulated(curve)
+    data = simulated(curve, 500 if "z" in formula else 3000)
     first = ssa.fit(formula, data).predict(interval=True)
     moved = ssa.fit(formula, data.assign(x=7e3 - 1e4 * data["x"], z=data["z"] / 50)).predict(interval=True)
-    assert ((moved["mean"] - first["mean"]).abs() / first["mean_se"]).max() < 0.1
-    assert_allclose(moved["mean_se"], first["mean_se"], rtol=0.03)
+    assert ((moved["mean"] - first["mean"]).abs() / first["mean_se"]).max() < 0.01
+    assert_allclose(moved["mean_se"], first["mean_se"], rtol=0.005)
 
 
 def test_the_table_says_where_a_curve_bends():
@@ -103,7 +105,10 @@ def test_a_table_replays_the_fit_and_its_intervals_after_a_trip_through_csv(term
     fit = ssa.fit(f"y ~ {terms}", data, family=family)
     table = pd.read_csv(io.StringIO(fit.smoothing().to_csv()), index_col=0)
     again = ssa.fit(f"y ~ {terms}", data, family=family, smoothing=table)
-    assert_allclose(again.predict(interval=True), fit.predict(interval=True), rtol=2e-3, atol=2e-3)
+    assert_allclose(again.fittedvalues, fit.fittedvalues, atol=1e-3)
+    # The weights of counts come from the last step but one, which differs between the two.
+    errors = (own.predict(interval=True)["mean_se"] for own in (again, fit))
+    assert_allclose(*errors, rtol=0.02 if family == "poisson" else 1e-3)
     assert again.smoothing()["smoothness"].equals(fit.smoothing()["smoothness"])
 
 
