@@ -68,12 +68,16 @@ class FlexibleSpline(Spline):
         cuts = self.axis(self.data.quantiles(np.concatenate([outer, inner, 1 - outer])))
         return Intervals(np.unique(np.concatenate([[0, 1], cuts])))
 
+    @cached_property
+    def cells_of_points(self) -> Array:
+        return self._noise_cell(self.data.points)
+
     def sums_by_cell(self, values: Array, terms: Sequence[Array]) -> Array:
         """Sums over the coarse cells within which the noise counts as even."""
-        cells, count = self.noise_cell(values), len(self._noise_cells.upper)
+        cells, count = self._noise_cell(values), len(self._noise_cells.upper)
         return np.array([np.bincount(cells, own, count) for own in terms])
 
-    def noise_cell(self, values: Array) -> Array:
+    def _noise_cell(self, values: Array) -> Array:
         return self._noise_cells(self.axis(values).clip(0, 1))
 
     def _marginal(self, axis: Axis, intervals: int) -> "FlexibleMarginal":
@@ -172,7 +176,7 @@ class FlexibleMarginal(SplineMarginal):
     def noise_products(self, ratios: Array, rank: int) -> Array:
         """The first eigenfunctions' mean products, weighted by a ratio for each of the domain's cells."""
         data, functions = self.domain.data, self._eigenfunctions[:, :rank]
-        return functions.T @ self._products(data, ratios[self.domain.noise_cell(data.points)]) @ functions
+        return functions.T @ self._products(data, ratios[self.domain.cells_of_points]) @ functions
 
 
 def _around(gaps: Array) -> Array:

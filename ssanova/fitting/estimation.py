@@ -19,7 +19,7 @@ from ssanova.fitting.noise import NoiseModel
 from ssanova.fitting.omitted import ResidualGrids
 from ssanova.fitting.options import Options
 from ssanova.fitting.ranks import first_ranks, is_noise_free, wanted_ranks, within_limits
-from ssanova.fitting.residuals import Residuals, residuals_of
+from ssanova.fitting.residuals import Residuals, carried, residuals_of
 from ssanova.fitting.shapes import Shapes, ShapeSearch
 from ssanova.fitting.smoothing import given_choices, read_table, subspace_table, tuned_parts
 from ssanova.solver.approximations import GACV, Approximation, CrossValidation
@@ -181,7 +181,7 @@ class _Search:
         if self.options.method == "reml" and (stiffer := _stiffened(fit, pilot)) is not fit.state:
             fit = self._finished(fit._replace(state=stiffer).noted(_STIFFENED))
         if fit is not pilot:
-            residuals = self._residuals(fit)
+            residuals = carried(residuals, pilot.state, fit.state, self.noise) or self._residuals(fit)
         scale = self.noise.estimated_scale(fit.state, residuals.spread)
         if scale is None and fit.state.scale > self.noise.for_tuning.least:
             fit = self._grown(fit, lambda fit: self._finished(fit, overdispersed=False))

@@ -23,7 +23,7 @@ _CORRELATIONS = np.array([0.8, 0.25, 0.1, 0.04, 0.016, 0.006])
 _UNEVEN_COST, _SMOOTH_COST, _OWN_WAY_COST = 4.5, 1.0, 1.0
 # Where a probability or a rate is near its limit, the likelihood does not mind how far a curve runs off.
 _LOOSENESS_COST = 3.0
-_PACES_PURSUED, _MOST_AVERAGED = 4, 20
+_PACES_PURSUED, _BEHIND, _MOST_AVERAGED = 3, 8.0, 16
 _TEMPERING = 2.0  # No prior is the true one, so the evidence among them is weaker than it seems.
 FOLLOWING = {"as in the main effects": None, "even, may turn sharply": 0.0, "even, smooth": 0.25}
 
@@ -120,7 +120,13 @@ class _Trials:
         paces = self._subspace.marginals[0].domain.paces
         even = {(Smoothness(correlation=length),): _SMOOTH_COST * (length > 0) for length in (0.0, *lengths)}
         self.add(even | {(pace,): _UNEVEN_COST for pace in paces})
-        best = [pace for (pace,) in self.ranked() if pace.taper][:_PACES_PURSUED]
+        bar = min(
+            self._values[(Smoothness(),)] + _UNEVEN_COST - 1,
+            min((self._values[(pace,)] for pace in paces), default=0) + _BEHIND,
+        )
+        best = [pace for (pace,) in self.ranked() if pace.taper and self._values[(pace,)] < bar][
+            :_PACES_PURSUED
+        ]
         smooth = [(pace._replace(correlation=length),) for pace in best for length in lengths]
         self.add(dict.fromkeys(smooth, _UNEVEN_COST + _SMOOTH_COST))
 

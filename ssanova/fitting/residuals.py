@@ -6,16 +6,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ssanova.basis.smoothness import FlexibleSpline
+from ssanova.families.distribution import ScaleRule
 from ssanova.fitting.noise import NoiseModel
 from ssanova.fitting.omitted import ResidualGrids
 from ssanova.solver.likelihood import Derivatives, Likelihood
 from ssanova.solver.problem import Predictor
+from ssanova.solver.tuning import State
 from ssanova.structure.design import Design
 from ssanova.structure.smoothness import flexible_subspaces
 from ssanova.support.arrays import Array
 
 # A cell's noise counts as if it had more rows of average noise, unless its squares are beyond chance.
 _ROWS_OF_TRUST, _BY_CHANCE = 6, 9
+_ROWS_PER_EDF = 500
 _ABSORBED = 0.75  # Of the square of a lone row at an end, by the fit itself.
 
 
@@ -40,6 +43,18 @@ def residuals_of(
 
     spread, *others = predictor.total(likelihood, sums)
     return Residuals(spread, profiles.ratios(others[: len(profiles)], noise.count), others[len(profiles) :])
+
+
+def carried(residuals: Residuals, before: State, after: State, noise: NoiseModel) -> Residuals | None:
+    """Those of a fit that has barely moved, where they need no pass."""
+    if noise.count < _ROWS_PER_EDF * before.system.edf:
+        return None
+    if not (after.likelihood.quadratic or noise.rule is ScaleRule.KNOWN):
+        return None
+    change = after.system.misfit - before.system.misfit
+    if abs(change) > before.system.misfit / _ROWS_PER_EDF:
+        return None
+    return residuals._replace(spread=residuals.spread + np.array([change, 0, 0]))
 
 
 class _NoiseProfiles:

@@ -174,3 +174,9 @@ def test_partitions_learn_the_same():
     whole, parts = (ssa.fit("y ~ s(x) + s(z)", own) for own in (data, dd.from_pandas(data, npartitions=3)))
     assert parts.smoothing()["smoothness"].equals(whole.smoothing()["smoothness"])
     assert_allclose(parts.predict(data, interval=True), whole.predict(data, interval=True), atol=2e-3)
+
+
+def test_on_many_rows_the_scale_is_still_that_of_the_residuals():
+    data = simulated("log", 20_000).assign(w=lambda rows: 1 + rows["z"])
+    fit = ssa.fit("y ~ s(x)", data, weights="w")
+    assert fit.scale == pytest.approx((data["w"] * fit.resid**2).sum() / fit.df_resid, rel=1e-8)
