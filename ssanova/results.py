@@ -189,8 +189,9 @@ class SSANOVAResults:
         Returns
         -------
         DataFrame
-            A row for each subspace: `term`, `lambda`, `edf` and `rank`, and `nu` and `length` for Matérn
-            terms. `fit(smoothing=...)` takes it back.
+            A row for each subspace: `term`, `lambda`, `edf` and `rank`. A learnt `smoothness` is given in
+            words, and as `focus`, `reach`, `taper` and `correlation`. Matérn terms have `nu` and `length`.
+            `fit(smoothing=...)` takes the table back.
         """
         return smoothing_table(self._fitted)
 

@@ -15,6 +15,7 @@ from benchmarks.calibration import (
     misspecified,
     selection,
     significance,
+    smoothness,
     subjects,
     variances,
 )
@@ -27,6 +28,8 @@ _PARTS: tuple[Callable[..., pd.DataFrame], ...] = (
     intervals.few_rows,
     intervals.rare_events,
     accuracy.accuracy,
+    smoothness.learnt_smoothness,
+    smoothness.smoothness_beside_mgcv,
     significance.size,
     significance.power,
     misspecified.misspecified,

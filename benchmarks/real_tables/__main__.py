@@ -19,7 +19,7 @@ _WORSE, _CLIP, _LISTED = 1.5, (0.1, 10), 20
 
 def _summarised(table: pd.DataFrame) -> dict[str, float]:
     """The ratios are those of the draws that both packages fitted."""
-    ratios = table["ratio"].dropna()
+    ratios, own = table["ratio"].dropna(), table["over the classical"].dropna()
     return {
         "tables": len(table),
         "failures": table["failed"].sum(),
@@ -29,6 +29,9 @@ def _summarised(table: pd.DataFrame) -> dict[str, float]:
         f"under 1/{_WORSE}, %": 100 * (ratios < 1 / _WORSE).mean(),
         "median": ratios.median(),
         "geometric mean, clipped": np.exp(np.log(ratios.clip(*_CLIP)).mean()),
+        "over the classical spline, clipped": np.exp(np.log(own.clip(*_CLIP)).mean()),
+        "above 1.25 times it, %": 100 * (own > 1.25).mean(),
+        "under 0.8 times it, %": 100 * (own < 0.8).mean(),
         "CPU seconds": table["seconds"].sum(),
     }
 

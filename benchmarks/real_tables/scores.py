@@ -22,10 +22,13 @@ def held_out_error(draw: Draw, linear: Any) -> float:
 def score(
     draw: Draw, mgcv: dict[str, Any], limit: float
 ) -> tuple[dict[str, Any], Watch, ssa.SSANOVAResults | None]:
-    fit, ours = None, np.nan
+    fit, ours, classical = None, np.nan, np.nan
     with watched(limit) as watch:
         fit = ssa.fit(draw.formula(), draw.training, family=draw.family)
         ours = held_out_error(draw, fit.predict(draw.held_out, which="linear"))
+    with watched(limit):
+        other = ssa.fit(draw.formula(), draw.training, family=draw.family, smoothness="constant")
+        classical = held_out_error(draw, other.predict(draw.held_out, which="linear"))
     theirs = held_out_error(draw, mgcv.get("linear", np.nan))
     smooth = draw.held_out[draw.smooth]
     beyond = smooth.lt(draw.training[draw.smooth].min()) | smooth.gt(draw.training[draw.smooth].max())
@@ -44,6 +47,7 @@ def score(
         "held-out error": ours,
         "mgcv's held-out error": theirs,
         "ratio": ours / theirs,
+        "over the classical": ours / classical,
         "seconds": watch.seconds,
         "error": watch.error_text,
         "mgcv's error": mgcv.get("error", ""),
