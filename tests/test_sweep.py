@@ -50,11 +50,7 @@ def outcome(seed):
     return verdict.faults, verdict.record, verdict.watch.traceback
 
 
-# Overdispersed counts beside `ped`, which then takes that noise for a family effect: see docs/limits.md.
-KNOWN = {26: pytest.mark.xfail(strict=True, reason="Its error is 1.05 times what is allowed.")}
-
-
-@pytest.mark.parametrize("seed", [pytest.param(seed, marks=KNOWN.get(seed, ())) for seed in CHEAP])
+@pytest.mark.parametrize("seed", CHEAP)
 def test_a_random_model_is_fitted_without_fault(seed):
     faults, record, traceback = outcome(seed)
     assert faults == [], f"{record}\n{traceback}"

@@ -56,8 +56,10 @@ class Family:
         mean, means = self.link.mean(eta), self.distribution.means
         return mean if self.has_own_link else np.clip(mean, *means)
 
-    def averaged_mean(self, eta: Array, variance: Array) -> Array:
+    def averaged_mean(self, eta: Array, variance: Array | float) -> Array:
         """The mean when the linear predictor is normal about `eta`."""
+        if not np.any(variance):
+            return self.mean(eta)
         spread = np.sqrt(variance) * (not self.link.has_pole)
         return _WEIGHTS @ self.mean(eta + _NODES[:, None] * spread)
 
@@ -85,6 +87,10 @@ class Family:
 
     def variance(self, eta: Array) -> Array:
         return self.distribution.variance(self.theta(eta))
+
+    def pearson(self, y: Array, eta: Array, precisions: Array) -> Array:
+        """Residuals whose variance is the scale."""
+        return (y - self.mean(eta)) * np.sqrt(precisions / self.variance(eta))
 
     def information(self, eta: Array) -> Array:
         """The expected curvature."""

@@ -20,6 +20,7 @@ from ssanova.fitting.omitted import ResidualGrids
 from ssanova.fitting.options import Options
 from ssanova.fitting.ranks import first_ranks, is_noise_free, wanted_ranks, within_limits
 from ssanova.fitting.residuals import Residuals, residuals_of
+from ssanova.fitting.row_effects import with_row_effects, without_idle_row_effects
 from ssanova.fitting.shapes import Shapes, ShapeSearch
 from ssanova.fitting.smoothing import given_choices, read_table, subspace_table, tuned_parts
 from ssanova.solver.approximations import GACV, Approximation, CrossValidation
@@ -164,9 +165,10 @@ class _Search:
         self.degrees = DegreeBounds(self.formula, stated)
         self.learners = structure.domains.learners(options.smoothness)
         options.check_learners(self.learners)
-        self.space = self._space(self.shapes.first)
-        self.noise = NoiseModel.of(structure, self.space, dataset, task, options.scale)
+        space = structure.space(self.shapes.first, remedies, self.learners, dataset.sample)
+        self.noise = NoiseModel.of(structure, space, dataset, task, options.scale)
         self.task = replace(task, pearson=self.noise.uses_pearson)
+        self.space = self._with_noise(space)
         self.likelihood = likelihood
 
     def run(self) -> tuple[Estimate, Problem]:
@@ -182,6 +184,7 @@ class _Search:
             fit = self._finished(fit._replace(state=stiffer).noted(_STIFFENED))
         if fit is not pilot:
             residuals = self._residuals(fit)
+        fit = fit._replace(state=without_idle_row_effects(fit.problem, fit.design, fit.state))
         scale = self.noise.estimated_scale(fit.state, residuals.spread)
         if scale is None and fit.state.scale > self.noise.for_tuning.least:
             fit = self._grown(fit, lambda fit: self._finished(fit, overdispersed=False))
@@ -204,7 +207,10 @@ class _Search:
         return Estimate(*(*found, *noise), (), capped, bounds, fit.steps), fit.problem
 
     def _space(self, shapes: Shapes) -> Space:
-        return self.structure.space(shapes, self.remedies, self.learners, self.dataset.sample)
+        return self._with_noise(self.structure.space(shapes, self.remedies, self.learners, self.dataset.sample))
+
+    def _with_noise(self, space: Space) -> Space:
+        return with_row_effects(space, self.task) if self.noise.row_effects else space
 
     def _first_fit(self, likelihood: Likelihood) -> _Fit:
         design, rules, given = self._first_design()

@@ -1,4 +1,4 @@
-"""How much noise there is: the rule for the scale, and rows that are copies of others.
+"""How much noise there is: the rule for the scale, what tuning is told of it, and its final estimate.
 
 A basis that grows at will fits whatever the likelihood leaves out. So tuning allows for more noise than the
 family states, and for fewer independent rows than the data hold.
@@ -14,9 +14,10 @@ from ssanova.families import Family
 from ssanova.families.distribution import ScaleRule
 from ssanova.fitting.copies import Copies, find_copies
 from ssanova.fitting.dataset import Dataset
+from ssanova.fitting.row_effects import hides_overdispersion
 from ssanova.solver.criteria import REML, Noise, floored
 from ssanova.solver.likelihood import Derivatives, Likelihood
-from ssanova.solver.problem import Predictor, Task
+from ssanova.solver.problem import Task
 from ssanova.solver.reweighting import ROUNDING
 from ssanova.solver.search import ACCEPTABLE
 from ssanova.solver.tuning import State
@@ -36,6 +37,7 @@ class NoiseModel:
     copies: Copies
     for_tuning: Noise
     uses_pearson: bool  # A quasi-likelihood's deviance is a poor measure of its scale where counts are small.
+    row_effects: bool  # Whether those take the place of a scale.
 
     @classmethod
     def of(
@@ -46,7 +48,9 @@ class NoiseModel:
         sample = task.sample
         if scale is None:
             rule = max(sample.each(lambda rows: distribution.scale_rule(rows.response, rows.precisions)))
-        if rule is ScaleRule.TESTED and any(map(structure.is_by_row, space.groupings)):
+        by_row = any(own.unrelated and structure.is_by_row(own) for own in space.groupings)
+        row_effects = rule is ScaleRule.TESTED and not by_row and hides_overdispersion(space, task)
+        if row_effects or (rule is ScaleRule.TESTED and by_row):
             rule = ScaleRule.KNOWN  # A random effect for each row is the model's own overdispersion.
         tied = all(data.tied for found in structure.domains.distributions.values() for data in found)
         smooth = any(term.smooth for term in structure.formula.terms)
@@ -55,9 +59,8 @@ class NoiseModel:
         if rule is ScaleRule.ESTIMATED:
             least = ROUNDING * _unit_scale(dataset.reader.family, task.average) * weighting.mean_precision
         tuning = Noise(weighting.count * copies.distinct, least, least if rule is ScaleRule.KNOWN else np.inf)
-        return cls(
-            rule, weighting.count, copies, tuning, distribution.discrete and rule is not ScaleRule.KNOWN
-        )
+        uses_pearson = distribution.discrete and rule is not ScaleRule.KNOWN
+        return cls(rule, weighting.count, copies, tuning, uses_pearson, row_effects)
 
     def sums(self, likelihood: Likelihood, chunk: Any, found: Derivatives) -> Array:
         """Pearson's statistic, then any evidence of overdispersion and half its variance."""
@@ -86,19 +89,6 @@ class NoiseModel:
         """That of REML on the working data, whatever criterion or held scale the state was tuned by."""
         reml = REML(self.for_tuning, state.reml.selection)
         return replace(state, reml=reml, value=reml.value(state.system)).evidence
-
-
-def residual_moments(predictor: Predictor, likelihood: Likelihood) -> tuple[float, ...]:
-    """The number of independent rows, and the sums of their Pearson residuals' second and fourth powers."""
-    family = likelihood.family
-
-    def sums(chunk: Any, _: Any, found: Derivatives) -> tuple[float, ...]:
-        squares = (
-            chunk.precisions * (chunk.response - family.mean(found.eta)) ** 2 / family.variance(found.eta)
-        )
-        return chunk.counts.sum(), chunk.counts @ squares, chunk.counts @ squares**2
-
-    return predictor.total(likelihood, sums)
 
 
 def _unit_scale(family: Family, mean: float) -> float:

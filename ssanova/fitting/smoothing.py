@@ -12,7 +12,7 @@ from ssanova.basis.smoothness import Smoothness
 from ssanova.basis.tensor import Part, Product
 from ssanova.fitting.learning import following, leaders
 from ssanova.formula.terms import Factor, Formula
-from ssanova.structure.design import Design, Space
+from ssanova.structure.design import RESIDUAL, Design, Space
 from ssanova.structure.smoothness import Choice, Choices, flexible_subspaces
 from ssanova.support.arrays import Array
 from ssanova.support.errors import SSANOVAError, check_choice, listing
@@ -35,7 +35,7 @@ def subspace_table(space: Space, formula: Formula) -> pd.DataFrame:
     """Each subspace's label and term."""
     labels, terms = [], []
     for product, part in tuned_parts(space):
-        term = formula.terms[product.term].label
+        term = "residual" if product.term == RESIDUAL else formula.terms[product.term].label
         split = [len({other.smooth[f] for other in product.parts}) > 1 for f in range(len(part.smooth))]
         words = [
             "smooth" if smooth else "linear" for smooth, both in zip(part.smooth, split, strict=True) if both
@@ -55,7 +55,7 @@ def _joined(words: list[str]) -> str:
 
 def shape_columns(space: Space, formula: Formula, shapes: Mapping[Factor, Shape]) -> dict[str, list[float]]:
     """The Matérn order and length, in the row of each such factor's main effect."""
-    terms = [formula.terms[product.term].written for product, _ in tuned_parts(space)]
+    terms = [() if p.term == RESIDUAL else formula.terms[p.term].written for p, _ in tuned_parts(space)]
     found = [shapes.get(factors[0]) if len(factors) == 1 else None for factors in terms]
     return {name: [getattr(shape, name, np.nan) for shape in found] for name in Shape._fields if shapes}
 

@@ -18,7 +18,7 @@ from ssanova.support.errors import unknown_name
 def random_covariance(fitted: Fitted, name: Any) -> pd.DataFrame:
     """The level is that where every number is 0 and every factor has its first level, as in lme4."""
     design, named = fitted.design, dict[str, int]()
-    for place, grouping in enumerate(design.space.groupings):
+    for place, grouping in enumerate(design.space.groupings[: -1 if fitted.row_weights.any() else None]):
         factors: Any = grouping.keys
         named |= dict.fromkeys(
             [":".join(f.label for f in factors), ":".join(fitted.reader.columns(factors))], place

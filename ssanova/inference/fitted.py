@@ -23,8 +23,8 @@ from ssanova.solver.averaging import widening
 from ssanova.solver.posterior import Posterior, system_for_errors
 from ssanova.solver.problem import Predictor, Problem, Task
 from ssanova.solver.system import System
-from ssanova.solver.tuning import by_reml
-from ssanova.structure.design import Design
+from ssanova.solver.tuning import State, by_reml
+from ssanova.structure.design import RESIDUAL, Design
 from ssanova.structure.products import Structure
 from ssanova.structure.smoothness import plain_rho
 from ssanova.support.arrays import Array
@@ -156,6 +156,20 @@ class Fitted:
                 )
         return weights
 
+    @property
+    def row_weights(self) -> Array:
+        """The same for the effects that stand for the rows' overdispersion; all zero without those."""
+        return np.append(self.design.subspaces_of(RESIDUAL), 0.0)
+
+    @property
+    def row_variance(self) -> float:
+        return float(self.prior_scale * self.row_weights[:-1] @ np.exp(-self.system.rho))
+
+    @cached_property
+    def reml_state(self) -> State:
+        """REML's nearest minimum, from which tests and the intervals of variances start."""
+        return by_reml(self.problem(), self.estimate.state, *self.estimate.bounds)
+
     @cached_property
     def doubt(self) -> Doubt | None:
         """The errors of the random terms' variances, if there are any."""
@@ -173,10 +187,8 @@ class Fitted:
     def _over_variances(self) -> Posterior:
         if self.doubt is None:
             return self.posterior
-        problem, weights = self.problem(), self.variance_weights
-        random = [own for term, own in weights.items() if self.formula.terms[term].random]
-        state = by_reml(problem, self.estimate.state, *self.estimate.bounds)
-        return over_variances(problem, state, self.posterior, self.doubt, random)
+        random = [own for term, own in self.variance_weights.items() if self.formula.terms[term].random]
+        return over_variances(self.problem(), self.reml_state, self.posterior, self.doubt, random)
 
     @property
     def parameter_covariance(self) -> Array:

@@ -113,8 +113,8 @@ class Functional:
 
     def unknown_effects(self, points: Points, rows: ChunkRows) -> Array:
         """The variance of each point's random effects, given the population's curves."""
-        own = self.fitted.posterior.own_variances(rows.random)
-        return self.fitted.scale * own + self.fitted.prior_scale * self._of_strangers(points, ())
+        own = self.fitted.scale * self.fitted.posterior.own_variances(rows.random) + self.fitted.row_variance
+        return own + self.fitted.prior_scale * self._of_strangers(points, ())
 
     def variance(self, points: Points, rows: ChunkRows) -> Array:
         assert self.posterior is not None

@@ -50,6 +50,7 @@ class Prediction:
         self._locations, self._components, self._family, self._noise = locations, components, family, noise
         self._posterior = posterior
         functional = self._functional(sparse=locations.plain)
+        self._row_variance = locations.fitted.row_variance * bool(functional.random)
 
         def moments(points: Points) -> Array:
             rows = functional.rows(points)
@@ -117,7 +118,9 @@ class Prediction:
         """
         pointwise, (se, spread, freedom) = pointwise_critical(alpha), self._uncertainty
         reach = se * student_critical(self._simultaneous(alpha, seed) if simultaneous else pointwise, freedom)
-        ends = self._family.mean(self.linear - reach), self._family.mean(self.linear + reach)
+        ends = [
+            self._family.averaged_mean(self.linear + side * reach, self._row_variance) for side in (-1, 1)
+        ]
         columns = {
             "mean": self._mean,
             "mean_se": self.se_mean.to_numpy(),

@@ -15,7 +15,6 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc, fdtrc
 
-from ssanova.fitting.noise import residual_moments
 from ssanova.inference.fitted import Fitted
 from ssanova.solver.approximations import Approximation
 from ssanova.solver.likelihood import Derivatives
@@ -24,7 +23,7 @@ from ssanova.solver.problem import ChunkRows, Predictor
 from ssanova.solver.reweighting import ROUNDING
 from ssanova.solver.search import ACCEPTABLE, NEAR
 from ssanova.solver.system import System
-from ssanova.solver.tuning import State, begun, by_reml, refitted, settled
+from ssanova.solver.tuning import State, begun, gain_from, settled
 from ssanova.support.arrays import Array
 
 _TRIAL_EDF = (1, 3, 9, 27, 81, 243)
@@ -37,7 +36,7 @@ class TermTests:
 
     @cached_property
     def _state(self) -> State:
-        return by_reml(self.problem, self.fitted.estimate.state, *self.fitted.estimate.bounds)
+        return self.fitted.reml_state
 
     @cached_property
     def _kurtosis(self) -> float:
@@ -45,8 +44,8 @@ class TermTests:
         state = self._state
         if not state.likelihood.independent:
             return 0.0
-        count, squares, fourths = residual_moments(
-            Predictor(self.problem, state.system.coefficients), state.likelihood
+        count, squares, fourths = Predictor(self.problem, state.system.coefficients).total(
+            state.likelihood, lambda chunk, _, found: state.likelihood.residual_moments(chunk, found)
         )
         return count * (fourths / squares) / squares - 3 if squares else 0.0
 
@@ -73,9 +72,7 @@ class TermTests:
         return _tail(statistic, np.ones(len(columns)), 0.0, freedom) if freedom > 0 else np.nan
 
     def _likelihood_ratio(self, own: Array) -> float:
-        state = self._state
-        rho, free = np.where(own, state.limits.upper, state.system.rho), state.system.prior.random & ~own
-        ratio = refitted(self.problem, state, rho, free).value - state.value
+        ratio = gain_from(self.problem, self._state, own)
         if ratio < ACCEPTABLE / 10:
             return 1.0
         # Each variance is estimated as zero half of the time under the null hypothesis.

@@ -1,10 +1,10 @@
 """What intervals gain because the variances of random terms are estimated."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from ssanova.solver.ends import Profiler, Quantity, has_free_scale, with_scale
+from ssanova.solver.ends import Profiler, Quantity, has_free_scale, information_of
 from ssanova.solver.posterior import Posterior
 from ssanova.solver.problem import Problem
 from ssanova.solver.products import quadratic_forms
@@ -32,9 +32,7 @@ class Doubt:
     def of(cls, state: State, system: System, scale_freedom: float) -> "Doubt":
         """`system` is the state's, with the curvature that errors use."""
         scale, limits, prior = state.scale, state.limits, system.prior
-        reml = replace(state.reml, noise=state.reml.noise.held(scale))
-        hessian = with_scale(reml(state.system), reml, scale)[1]
-        hessian[:-1, :-1] = state.system.average_information(scale)  # type: ignore[attr-defined]
+        hessian = information_of(state)
         # A variance of zero, or a correlation of one, has no error to first order.
         inside = np.where(
             prior.angular, np.abs(system.rho) < 0.99 * limits.upper, system.stiffness > ACCEPTABLE

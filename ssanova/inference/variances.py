@@ -9,9 +9,8 @@ from scipy.special import chdtri, expit
 from ssanova.basis.marginal import Numbers
 from ssanova.inference.bands import pointwise_critical
 from ssanova.inference.fitted import Fitted
-from ssanova.solver.ends import Profiler, Quantity, has_free_scale, with_scale
+from ssanova.solver.ends import Profiler, Quantity, has_free_scale, information_of
 from ssanova.solver.reweighting import ROUNDING
-from ssanova.solver.tuning import by_reml
 from ssanova.support.arrays import Array
 
 _UNIDENTIFIED = 1e-5  # An eigenvalue of the information's correlation matrix that only rounding keeps from 0.
@@ -20,19 +19,20 @@ _UNIDENTIFIED = 1e-5  # An eigenvalue of the information's correlation matrix th
 def variance_table(fitted: Fitted, alpha: float) -> pd.DataFrame:
     """A row for each component, then the residual. Shares are of the variance of one typical row."""
     rise, problem, scale = pointwise_critical(alpha) ** 2, fitted.problem(), fitted.prior_scale
-    state = by_reml(problem, fitted.estimate.state, *fitted.estimate.bounds)
+    state = fitted.reml_state
     profiler, point = Profiler(problem, state), np.append(fitted.system.rho, np.log(scale))
     weights = {fitted.labels[term]: own for term, own in fitted.variance_weights.items()}
     units = [_squared_unit(fitted, term) for term in fitted.variance_weights]
     noise = fitted.family.residual_variance(fitted.task.average, np.array(fitted.scale)) / scale
     precision = 1 if fitted.family.distribution.discrete else fitted.weighting.mean_precision
-    weights["residual"] = np.eye(len(point))[-1] * noise / precision
+    weights["residual"] = np.eye(len(point))[-1] * noise / precision + fitted.row_weights
     total, rows = sum(weights.values()), dict[str, list[float]]()
+    residual_is_profiled = has_row_effects(fitted) or (has_free_scale(state) and fitted.family.quadratic)
     for (label, own), unit in zip(weights.items(), [*units, 1 / precision], strict=True):
         variance, odds = Quantity(own), Quantity(own, total - own)
         shares: Any = [1.0] * 3
         ends: list[Any]
-        if label == "residual" and not (has_free_scale(state) and fitted.family.quadratic):
+        if label == "residual" and not residual_is_profiled:
             ends, variances = [None, None], _residual(fitted, alpha)
         else:
             ends = [profiler.end(variance, rise, direction) for direction in (-1, 1)]
@@ -45,6 +45,11 @@ def variance_table(fitted: Fitted, alpha: float) -> pd.DataFrame:
         rows[label] = [*variances, *shares]
     columns = ["variance", "lower", "upper", "share", "share_lower", "share_upper"]
     return pd.DataFrame(rows, columns).T.rename_axis("term")
+
+
+def has_row_effects(fitted: Fitted) -> bool:
+    """Whether a residual variance on the link scale was estimated, and not held at zero."""
+    return bool(fitted.row_weights[:-1] @ (fitted.estimate.bounds[0] < np.inf))
 
 
 def _around(estimate: float, ends: list[Any]) -> Array:
@@ -81,8 +86,9 @@ def unidentified_variances(fitted: Fitted) -> list[str]:
     chosen = {fitted.labels[term]: j for term, j in lone.items() if system.prior.random[j]}
     if not chosen:
         return []
-    information = with_scale(state.reml(system), state.reml, state.scale)[1]
-    information[:-1, :-1] = system.average_information(state.scale)
+    if has_row_effects(fitted):
+        chosen["the residual"] = int(fitted.row_weights.argmax())
+    information = information_of(state)
     directions = np.eye(len(information))[list(chosen.values())]
     if (
         has_free_scale(state) and fitted.df_resid > 1

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ssanova.families.distribution import ScaleRule
 from ssanova.inference.fitted import Fitted
-from ssanova.inference.variances import unidentified_variances
+from ssanova.inference.variances import has_row_effects, unidentified_variances
 from ssanova.report.text import number
 
 _FEW_CLUSTERS = 10
@@ -46,6 +46,11 @@ def noise_notes(fitted: Fitted) -> Iterator[str]:
         yield "The data are overdispersed, so the scale is estimated. Pass scale=1 for the classical model."
     elif estimate.scale_rule is ScaleRule.TESTED:
         yield "The data are not overdispersed, so the scale is 1."
+    elif has_row_effects(fitted):
+        yield (
+            "To allow for overdispersion, each row has an effect of its own, which counts as residual. "
+            "Pass scale=1 for the classical model."
+        )
     elif fitted.options.scale is not None:
         yield "The scale is held at the value given."
     elif estimate.scale_is_estimated and fitted.family.distribution.discrete:

@@ -4,7 +4,7 @@ The parameters are ρ and, last, the log of the scale. A `Quantity` is a functio
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,6 +35,11 @@ class Quantity:
         other, other_gradient = _log_sum(self.below, point)
         return value - other, np.append(gradient - other_gradient, 0)
 
+    def vanished(self, point: Array) -> float:
+        """Its value once only the scale's part is left above."""
+        left = Quantity(self.above * (np.arange(len(point)) == len(point) - 1), self.below)
+        return left.at(point)[0] if self.above[-1] else -np.inf
+
 
 class End(NamedTuple):
     value: float  # Of the quantity. It is infinite if the likelihood never falls far enough.
@@ -57,10 +62,19 @@ def point_of(state: State) -> Array:
 
 def with_scale(score: Score, reml: REML, scale: float) -> tuple[Array, Array]:
     """The gradient and Hessian of a score at a held scale, with the log of that as one more parameter."""
-    system = score.system
-    misfit, cross = system.minimum / scale, -system.penalties / scale
-    hessian = np.block([[score.hessian, cross[:, None]], [cross, max(misfit, NEAR)]])
-    return np.append(score.gradient, reml.freedom(system) - misfit), hessian
+    gradient = np.append(score.gradient, reml.freedom(score.system) - score.system.minimum / scale)
+    return gradient, _bordered(score.hessian, score.system, scale)
+
+
+def information_of(state: State) -> Array:
+    """The average information in ρ and the log of the scale, for a state with random terms."""
+    system: Any = state.system
+    return _bordered(system.average_information(state.scale), system, state.scale)
+
+
+def _bordered(hessian: Array, system: System, scale: float) -> Array:
+    cross = -system.penalties / scale
+    return np.block([[hessian, cross[:, None]], [cross, max(system.minimum / scale, NEAR)]])
 
 
 class Profiler:
@@ -103,7 +117,7 @@ class Profiler:
             point, score = start.point, self._evaluated(start.point, start.system)
         elif (point > felt).any():
             if direction < 0 and own.any() and (point > felt + LONGEST_STEP)[own].all():
-                return End(-np.inf, point, score.system)
+                return End(quantity.vanished(point), point, score.system)
             score = self._evaluated(point := np.minimum(point, felt), score.system)
         for turn in range(_MOST_STEPS):
             (value, slope), system = quantity.at(point), score.system
@@ -122,8 +136,10 @@ class Profiler:
             ):
                 return End(value + step @ slope, point, system)
             gone = own.any() and direction < 0 and (point > self._vanishing + LONGEST_STEP)[own].all()
-            gone |= direction * (value - estimate) > _BOUNDLESS and _is_unbounded(quantity, direction, value)
             if score.value < target and gone:
+                return End(quantity.vanished(point), point, system)
+            far = direction * (value - estimate) > _BOUNDLESS and _is_unbounded(quantity, direction, value)
+            if score.value < target and far:
                 return End(direction * np.inf, point, system)
             reach = LONGEST_STEP * 0.9**turn
             step *= min(1, reach / max(np.abs(step[(stiffness > ACCEPTABLE) | own]).max(initial=0), reach))

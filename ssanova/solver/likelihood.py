@@ -82,8 +82,12 @@ class Likelihood:
             return found.misfit
         if self.family.canonical and self.independent:
             return float(found.gradient @ (found.gradient / (found.weights + TINY)))
-        residuals = chunk.response - self.family.mean(found.eta)
-        return float(chunk.weights @ (residuals**2 / self.family.variance(found.eta)))
+        return self.residual_moments(chunk, found)[1]
+
+    def residual_moments(self, chunk: Any, found: Derivatives) -> tuple[float, float, float]:
+        """The number of observations, and the sums of their Pearson residuals' second and fourth powers."""
+        squares = self.family.pearson(chunk.response, found.eta, chunk.precisions) ** 2
+        return chunk.counts.sum(), chunk.counts @ squares, chunk.counts @ squares**2
 
     def start(self, chunk: Any, average: float, constant: Array) -> Array:
         """The linear predictor to expand about first."""

@@ -276,3 +276,9 @@ def refitted(problem: Problem, state: State, rho: Array, free: Array) -> State:
         working = replace(state, rules=replace(state.rules, approximation=Approximation()))
         return searched(problem, working, rho, state.limits.pinned(rho, free))
     return replace(settled(problem, found, FINE, trial=True), limits=state.limits)
+
+
+def gain_from(problem: Problem, state: State, chosen: Array) -> float:
+    """How far the criterion rises when some variances vanish, and the other random terms take their place."""
+    rho = np.where(chosen, state.limits.upper, state.system.rho)
+    return refitted(problem, state, rho, state.system.prior.random & ~chosen).value - state.value

@@ -20,6 +20,8 @@ from ssanova.solver.system import Prior, System
 from ssanova.structure.random_terms import effects_of
 from ssanova.support.arrays import Array
 
+RESIDUAL = -2  # In place of a term, for the effects that stand for the rows' overdispersion.
+
 
 @dataclass(frozen=True, eq=False)
 class Space:
