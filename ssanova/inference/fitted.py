@@ -1,6 +1,6 @@
 """Everything that a finished fit knows."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -177,11 +177,15 @@ class Fitted:
             return None
         return Doubt.of(self.estimate.state, self.posterior.system, self.error_freedom)
 
-    def freedom(self, rows: Array) -> Array:
+    def freedom(self, rows: Array, added: Callable[[Array], Array] | None = None) -> Array:
         """The degrees of freedom of linear functions of the dense coefficients."""
         if self.doubt is None:
             return np.full(len(rows), self.error_freedom)
-        return self.doubt.freedom(rows, Posterior.of(self.posterior.system).covariance)
+        return self.doubt.freedom(rows, self._given_variances, added)
+
+    @cached_property
+    def _given_variances(self) -> Array:
+        return Posterior.of(self.posterior.system).covariance
 
     @cached_property
     def _over_variances(self) -> Posterior:

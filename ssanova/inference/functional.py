@@ -91,18 +91,15 @@ class Functional:
             total += tensor.unexplained(points.values, scales)
         return total
 
-    def _of_strangers(self, points: Points, others: Sequence[tuple[float, Posterior]]) -> Array:
+    def _strangers_at(self, points: Points, rho: Array) -> Array:
         """The variance of what the data say nothing about, such as a new subject, at unit scale."""
-        design, length = self.fitted.design, len(points.offset)
+        loadings = self.fitted.design.strangers(points.values, len(points.offset), self.random, rho)
+        return sum((np.square(rows).sum(axis=1) for _, rows in loadings), np.zeros(len(points.offset)))
 
-        def variance(rho: Array) -> Array:
-            loadings = design.strangers(points.values, length, self.random, rho)
-            return sum((np.square(rows).sum(axis=1) for _, rows in loadings), np.zeros(length))
-
-        own = variance(self.fitted.system.rho)
-        return own + np.maximum(
-            sum(ratio * variance(other.system.rho) - own for ratio, other in others) / 2, 0
-        )
+    def _of_strangers(self, points: Points, others: Sequence[tuple[float, Posterior]]) -> Array:
+        own = self._strangers_at(points, self.fitted.system.rho)
+        changes = (ratio * self._strangers_at(points, other.system.rho) - own for ratio, other in others)
+        return own + np.maximum(sum(changes) / 2, 0)
 
     def _mixed(self, points: Points, variance: Array) -> Array:
         # The points of an average mostly share their subject, and the two sides of a difference deviate in
@@ -127,10 +124,20 @@ class Functional:
         return self.fitted.scale * np.maximum(variance, 0) + self._mixed(points, unexplained)
 
     def freedom(self, points: Points, rows: ChunkRows) -> Array:
-        """The degrees of freedom of each variance. Those of a single subject's are not counted."""
-        if self.fitted.doubt is None or self.posterior is self.fitted.posterior or rows.random is not None:
-            return np.full(len(points.offset) if points.mixing is None else points.mixing.shape[0], np.inf)
-        return self.fitted.freedom(self.full_width(rows.mixed(points.mixing)))
+        """The degrees of freedom of each variance. Those of a subject with data are not counted."""
+        fitted = self.fitted
+        normal = np.full(len(points.offset) if points.mixing is None else points.mixing.shape[0], np.inf)
+        if fitted.doubt is None or self.posterior is fitted.posterior:
+            return normal
+        if rows.random is None:
+            return fitted.freedom(self.full_width(rows.mixed(points.mixing)))
+
+        def added(step: Array | float) -> Array:
+            return self._mixed(points, self._strangers_at(points, fitted.system.rho + step)) / fitted.scale
+
+        if not (new := added(0.0) > 0).any():
+            return normal
+        return np.where(new, fitted.freedom(self.full_width(rows.mixed(points.mixing)), added), normal)
 
     def roots(self, points: Points) -> tuple[Array, csr_array, Array]:
         """Two matrices whose rows' inner products, with variances for the diagonal, give the covariance."""

@@ -93,6 +93,10 @@ class TermTests:
             replace(state.rules, approximation=Approximation()),
             replace(system.equations, about=None),
         )
+        if system.prior.angles:
+            # Correlated slopes and shapes could take up the whole term, as a direction that all subjects share.
+            held = np.where(system.prior.random, system.rho, [rules.lowest, rules.highest])
+            rules = replace(rules, lowest=held[0], highest=held[1])
         null = begun(
             self.problem, equations, rules, start, system.prior.without(columns), tolerance=ACCEPTABLE
         )
@@ -128,6 +132,8 @@ class TermTests:
         trials = [np.append(np.ones(len(squares) - len(values)), shrinkage) for shrinkage in shrinkages]
         contrasts = (np.eye(count)[:, columns] - root @ explained.T) @ whitening
         predictor, spectra, freedom = Predictor(self.problem, null.coefficients), trials, fitted.error_freedom
+        if null.prior.angles:
+            freedom = fitted.freedom(np.eye(count)[columns]).min()
         excesses = np.zeros(len(trials))
         if fitted.sandwich is not None:
             correlation = contrasts.T @ fitted.sandwich.excess(predictor, null, fitted.scale) @ contrasts

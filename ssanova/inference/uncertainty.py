@@ -1,6 +1,8 @@
 """What intervals gain because the variances of random terms are estimated."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +11,7 @@ from ssanova.solver.posterior import Posterior
 from ssanova.solver.problem import Problem
 from ssanova.solver.products import quadratic_forms
 from ssanova.solver.search import ACCEPTABLE, spectrum
-from ssanova.solver.system import System
+from ssanova.solver.system import NUDGE, System
 from ssanova.solver.tuning import State
 from ssanova.support.arrays import Array
 
@@ -21,12 +23,13 @@ _NORMAL_FREEDOM = 1e6
 class Doubt:
     """The errors of the estimated variances, as independent directions of one standard deviation each.
 
-    Along each, the coefficients move by a column of `shifts`, and their dense covariance by one of `changes`.
+    Along each, ρ and the log of the scale move by a column of `root`, and the coefficients' dense covariance
+    by one of `changes`. The coefficients move by the columns of `shifts`.
     """
 
     shifts: Array
     changes: Array
-    deviations: Array  # The standard deviation of each parameter.
+    root: Array
 
     @classmethod
     def of(cls, state: State, system: System, scale_freedom: float) -> "Doubt":
@@ -42,19 +45,32 @@ class Doubt:
         if free.any():
             values, vectors, unit = spectrum(hessian[np.ix_(free, free)], hessian.diagonal()[free])
             root[free] = vectors / unit * np.sqrt(2 / values)
-        deviations = np.linalg.norm(root, axis=1)
-        root = root / np.maximum(np.abs(root).max(axis=0, initial=0) / (2 * _WEAK), 1)
         if not free[-1] and np.isfinite(scale_freedom):
             root = np.column_stack([root, np.eye(len(free))[-1] * np.sqrt(2 / scale_freedom)])
         slopes = np.concatenate([system.covariance_slopes(), [system.unscaled(system.inverse)]])  # type: ignore[attr-defined]
-        shifts = system.unwhitened(system.movement) @ root[:-1] / np.sqrt(scale)
-        return cls(shifts, np.tensordot(root.T, slopes, 1), deviations[:-1])
+        # A covariance is nearly linear in the variances, but the coefficients level off.
+        near = root[:-1] / np.maximum(np.abs(root).max(axis=0, initial=0) / (2 * _WEAK), 1)
+        shifts = system.unwhitened(system.movement) @ near / np.sqrt(scale)
+        return cls(shifts, np.tensordot(root.T, slopes, 1), root)
 
-    def freedom(self, rows: Array, covariance: Array) -> Array:
-        """Satterthwaite's degrees of freedom for linear functions of the dense coefficients."""
-        squares = sum(quadratic_forms(rows, change) ** 2 for change in self.changes) + np.finfo(float).tiny
-        with np.errstate(over="ignore"):
-            return np.clip(2 * quadratic_forms(rows, covariance) ** 2 / squares, 1, _NORMAL_FREEDOM)
+    @property
+    def deviations(self) -> Array:
+        """The standard deviation of each ρ."""
+        return np.linalg.norm(self.root[:-1], axis=1)
+
+    def freedom(self, rows: Array, covariance: Array, added: Callable[[Array], Any] | None = None) -> Array:
+        """Satterthwaite's degrees of freedom for linear functions of the dense coefficients.
+
+        `added` gives any further variance of each, at unit scale, after a step in ρ.
+        """
+        own = added(0 * self.deviations) if added else 0.0
+        squares = np.zeros(len(rows))
+        for change, direction in zip(self.changes, self.root.T, strict=True):
+            slope = (added(NUDGE * direction[:-1]) - own) / NUDGE + own * direction[-1] if added else 0.0
+            squares += (quadratic_forms(rows, change) + slope) ** 2
+        doubled = 2 * (quadratic_forms(rows, covariance) + own) ** 2
+        finite = doubled < _NORMAL_FREEDOM * squares
+        return np.maximum(np.divide(doubled, squares, out=np.full(len(rows), np.inf), where=finite), 1)
 
 
 def over_variances(
