@@ -45,6 +45,7 @@ class Product:
     grouping: Grouping | None = None
     combinations: Array | None = None
     centred: bool = True
+    component: bool = False  # Whether it is a variance component.
     _spans: dict[Hashable, "Span"] = field(default_factory=dict)
 
     def span(self, part: Part, marginals: Sequence[Marginal], rank: int) -> "Span":
@@ -95,6 +96,9 @@ class Span:
         for f, marginal in enumerate(marginals):
             self.index[f] += marginal.free * part.smooth[f]
         self.variances = self.spectrum[: self.rank].repeat(self.multiplicity)
+        own_variance = 1 if product.grouping is None else product.grouping.own_variance
+        whole_variance = self.variances.sum() if product.grouping else self.spectrum.sum() * self.multiplicity
+        self.component_size = float(product.component * own_variance * whole_variance)
         self.expected_edf = self.multiplicity * (4 if len(marginals) == 1 else 1)
 
 

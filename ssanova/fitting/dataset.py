@@ -144,13 +144,13 @@ class Dataset:
         average = float(total / weight)
         self.reader.response.check_average(average)
         shift = float(family.link.linear(np.array(average))) - offset / row_count
-        numbered = family.distribution.discrete and any(term.random for term in self.reader.formula.terms)
-        numbered = numbered and (sample.resident or row_count <= _MOST_GATHERED)
-        sample = _numbered(sample) if numbered else sample
-        compiled = likelihood.independent and repays_loading(row_count)
+        propagated = family.distribution.discrete and any(t.component for t in self.reader.formula.terms)
+        propagated = propagated and (sample.resident or row_count <= _MOST_GATHERED)
+        sample = _numbered(sample) if propagated else sample
+        compiled = likelihood.independent and not propagated and repays_loading(row_count)
         count_fit(row_count * likelihood.independent)
         return (
-            Task(sample, row_count, average, shift * has_constant, compiled, numbered),
+            Task(sample, row_count, average, shift * has_constant, compiled, propagated),
             likelihood,
             covariates,
         )

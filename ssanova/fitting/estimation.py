@@ -303,7 +303,7 @@ class _Search:
             fit = fit._replace(state=ruled(problem, state, approximation=marginal, noise=noise))
         is_free = (fit.state.limits.lower < fit.state.limits.upper).any()
         needs_reml = self.options.method == "reml" or state.likelihood.hyperparameters
-        if problem.task.numbered or (is_free and needs_reml and marginal != Approximation()):
+        if problem.task.propagated or (is_free and needs_reml and marginal != Approximation()):
             held = (
                 fit.state.rules.noise.held(fit.state.scale)
                 if self.noise.uses_pearson
@@ -319,10 +319,10 @@ class _Search:
     def _lowest(self, fit: _Fit) -> Array:
         """The bounds on ρ, with one for each variance on a latent scale."""
         rules, design = fit.state.rules, fit.design
-        if not self.task.numbered or fit.state.likelihood.family.link.latent_variance is None:
+        if not self.task.propagated or fit.state.likelihood.family.link.latent_variance is None:
             return rules.lowest
-        least = np.log([span.variances[0] / LARGEST_VARIANCE for span in design.subspaces])
-        least = design.padded(np.where(design.dense_prior.random, least, -np.inf), -np.inf)
+        with np.errstate(divide="ignore"):
+            least = np.log(design.component_sizes / LARGEST_VARIANCE)
         return np.minimum(np.maximum(rules.lowest, least), rules.highest)
 
     def _held(self, fit: _Fit) -> _Fit:
@@ -348,7 +348,7 @@ class _Search:
     def _cross_validated(self, fit: _Fit) -> _Fit:
         """From the REML fit, by way of the minimum on the working data, which takes no pass."""
         problem, alpha = fit.problem, self.options.alpha
-        if problem.task.numbered:
+        if problem.task.propagated:
             return self._cross_validated_on_sites(fit)
         state = ruled(problem, fit.state, approximation=CrossValidation(alpha))
         if self.options.method == "gacv":

@@ -29,7 +29,7 @@ def hides_overdispersion(space: Space, task: Task) -> bool:
 def with_row_effects(space: Space, task: Task) -> Space:
     rows = Subjects((ROW,), np.arange(task.row_count)[:, None])
     subspace = 1 + max(part.subspace for product in space.products for part in product.parts)
-    products = *space.products, Product(RESIDUAL, (), (), (Part((), subspace),), rows)
+    products = *space.products, Product(RESIDUAL, (), (), (Part((), subspace),), rows, component=True)
     groupings = *space.groupings, rows
     return replace(space, products=products, groupings=groupings, links=links_of(groupings, task.sample))
 

@@ -78,6 +78,11 @@ class Term:
         return any(factor.random for factor in self.factors)
 
     @property
+    def component(self) -> bool:
+        """Whether it is a variance component."""
+        return self.random or any(factor.call == "kernel" for factor in self.factors)
+
+    @property
     def unpenalised(self) -> bool:
         return not (self.smooth or self.random)
 

@@ -138,23 +138,12 @@ class Fitted:
     @cached_property
     def variance_weights(self) -> dict[int, Array]:
         """For each term that is a variance component, its variance over the data for each 1/λ, and a zero."""
-        design, weights = self.design, {}
-        for position, term in enumerate(self.formula.terms):
-            if term.random or any(factor.call == "kernel" for factor in term.factors):
-                totals = [
-                    (
-                        span.spectrum.sum() * span.multiplicity
-                        if grouping is None
-                        else span.variances.sum() * grouping.own_variance
-                    )
-                    for span, grouping in zip(
-                        design.subspaces, (t.product.grouping for t in design.owners), strict=True
-                    )
-                ]
-                weights[position] = np.append(
-                    design.padded(np.array(totals), 0) * design.subspaces_of(position), 0
-                )
-        return weights
+        design = self.design
+        return {
+            position: np.append(design.component_sizes * design.subspaces_of(position), 0)
+            for position, term in enumerate(self.formula.terms)
+            if term.component
+        }
 
     @property
     def row_weights(self) -> Array:
@@ -197,7 +186,7 @@ class Fitted:
     @property
     def parameter_covariance(self) -> Array:
         """That of the dense coefficients. Under propagation they share the error of the variances."""
-        return self.scale * (self._over_variances if self.task.numbered else self.posterior).dense_covariance
+        return self.scale * (self._over_variances if self.task.propagated else self.posterior).dense_covariance
 
     @cached_property
     def averaged_posterior(self) -> Posterior:

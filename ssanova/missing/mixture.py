@@ -119,6 +119,9 @@ class Mixture(Likelihood):
     def start(self, chunk: Any, average: float, constant: Array) -> Array:
         return constant
 
+    def averaging(self, chunk: NodeObservations) -> csr_array:
+        return Segments(chunk.bounds).matrix(self.prior.weights[chunk.nodes])
+
     def posterior(self, chunk: NodeObservations, eta: Array) -> tuple[Array, Array]:
         """The nodes' weights, and each subject's log-likelihood from that of a perfect fit."""
         segments = Segments(chunk.bounds)

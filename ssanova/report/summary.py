@@ -245,7 +245,7 @@ def _variance_notes(fitted: Fitted, variances: pd.DataFrame) -> Iterator[str]:
             name = "Heritability" if _is_direct(fitted, factor) else "Familial share"
             share = variances.loc[factor.label, "share"]
             yield f"{name}, given the covariates: {share:.3f}, the share of {factor.label}."
-    if fitted.task.numbered:
+    if fitted.task.propagated:
         yield "The fit is by expectation propagation. Its effects are those for a given subject or family."
     if (link := fitted.family.link).latent_variance is not None:
         yield f"Variances are on the latent ({link.name}) scale. One trial's is {link.latent_variance:.3g}."

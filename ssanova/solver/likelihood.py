@@ -70,6 +70,10 @@ class Likelihood:
         """−2 log of the hyperparameters' prior."""
         return 0.0
 
+    def averaging(self, chunk: Any) -> csr_array | None:
+        """Where covariates are missing, each subject's prior weights on its rows."""
+        return None
+
     def derivatives(self, chunk: Any, eta: Array) -> Derivatives:
         deviance, gradient, curvature = self.family.derivatives(chunk.response, eta)
         total = float(chunk.weights @ deviance)

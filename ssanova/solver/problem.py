@@ -68,6 +68,9 @@ class Basis(Protocol):
     @property
     def subspaces(self) -> Sequence[Subspace]: ...
 
+    @property
+    def component_sizes(self) -> Array: ...
+
     def builder(self, length: int, compiled: bool) -> RowBuilder: ...
 
     def random_rows(self, values: Values, length: int) -> csr_array: ...
@@ -82,7 +85,7 @@ class Task:
     average: float
     shift: float
     compiled: bool = False  # Whether passes may use the compiled loops.
-    numbered: bool = False  # Whether the rows have the numbers that expectation propagation needs.
+    propagated: bool = False  # Whether the fit is by expectation propagation, for which rows are numbered.
     pearson: bool = False  # Whether they find Pearson's statistic too.
 
 

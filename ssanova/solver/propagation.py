@@ -2,7 +2,7 @@
 
 With few such responses for each random effect, the posterior is far from normal about its mode, and Laplace's
 approximation makes the variance, and with it every other effect, too small. Here each row's likelihood is
-replaced by a Gaussian site, exp(ν·η − τ·η²/2), chosen so that the row's posterior has the right mean and
+replaced by a Gaussian site, exp(ν·η − τ·η²/2), chosen so that the posterior has the right mean and
 variance. The sites are working data for the usual system, and at their fixed point its REML gradient is
 exact.
 """
@@ -12,32 +12,40 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import scipy.sparse
+from scipy.sparse import csr_array
 
 from ssanova.solver.approximations import Approximation
 from ssanova.solver.criteria import REML, Score
 from ssanova.solver.likelihood import Derivatives, Likelihood
+from ssanova.solver.matching import Batch, Nodes, batches_of, matched
 from ssanova.solver.posterior import leverage_function
-from ssanova.solver.problem import ChunkRows, Predictor, Problem
+from ssanova.solver.problem import Predictor, Problem
 from ssanova.solver.reweighting import MOST_STEPS, ROUNDING
 from ssanova.solver.search import ACCEPTABLE
 from ssanova.solver.system import System
 from ssanova.support.arrays import Array
 from ssanova.support.hyperparameters import Hyperparameter
+from ssanova.support.threads import parallel_map
 
 ROW = "(row)"  # The key of each row's number among its values. Propagation needs it to find the row's site.
 LARGEST_VARIANCE = 100.0  # On the logit scale: a heritability of 0.97. The grid resolves no more.
-_GRID = np.linspace(-6, 6, 25)  # In standard deviations of a row's current posterior.
-_MOMENTS = _GRID ** np.arange(3)[:, None] / np.exp(-(_GRID**2) / 2).sum()
 _MOST_LOST = 0.95
 _UNDAMPED_SWEEPS, _DAMPING = 8, 0.6
 
 
 @dataclass(frozen=True, eq=False)
 class Sites(Likelihood):
-    """`table` has each row's τ and ν, and the constant that makes its site integrate as it should."""
+    """`table` has each row's τ and ν, and the constant that makes its site integrate as it should.
+
+    A subject with missing covariates has one site, for the average over its nodes. Its `tilts` are the rest of
+    the gradient at each node.
+    """
 
     source: Likelihood
     table: Array
+    batches: list[Batch]
+    tilts: Array | None
     independent = False
 
     @property
@@ -59,14 +67,17 @@ class Sites(Likelihood):
     def start(self, chunk: Any, average: float, constant: Array) -> Array:
         return constant
 
+    def averaging(self, chunk: Any) -> csr_array | None:
+        return self.source.averaging(chunk)
+
     def derivatives(self, chunk: Any, eta: Array) -> Derivatives:
-        (precision, shift, constant), mixing = self.table[:, chunk.units().values[ROW]], None
-        if not self.source.independent:  # A subject with missing covariates has one site, for its average.
-            found = self.source.derivatives(chunk, eta)
-            eta, mixing = found.eta, found.mixing
-        deviance, gradient = constant.sum() + (precision * eta - 2 * shift) @ eta, shift - precision * eta
-        gradient = gradient if mixing is None else gradient @ mixing
-        return Derivatives(deviance, deviance, gradient, precision, eta, gradient * (mixing is None), mixing)
+        (precision, shift, constant), mixing = self.table[:, chunk.units().values[ROW]], self.averaging(chunk)
+        own = eta if mixing is None else mixing @ eta
+        deviance, gradient = constant.sum() + (precision * own - 2 * shift) @ own, shift - precision * own
+        if self.tilts is not None:
+            tilts = self.tilts[chunk.nodes]
+            deviance, gradient = deviance - 2 * tilts @ eta, gradient @ mixing + tilts
+        return Derivatives(deviance, deviance, gradient, precision, own, gradient * (mixing is None), mixing)
 
 
 class Propagation(Approximation):
@@ -87,10 +98,11 @@ class Propagation(Approximation):
         score, noise = reml(system), sites.family.link.latent_variance
         if noise is None:
             return score
+        sizes = problem.basis.component_sizes
         if sites.family.distribution.binary:
             # One trial's spread says nothing of a variance, whatever its site suggests. So the curvature is
             # that of a model whose scale is free.
-            slope = system.penalties * system.prior.random
+            slope = system.penalties * (sizes > 0)
             spread = np.outer(slope, slope) / reml.freedom(system)
             share = min(
                 1,
@@ -100,9 +112,7 @@ class Propagation(Approximation):
             score = score._replace(hessian=score.hessian - share * spread)
         # Every effect on the link scale grows with the latent spread. A flat prior on the unpenalised ones
         # would reward that without end, so it is flat in units of that spread. The 2 is the variance's own.
-        variances = np.zeros(len(system.rho))
-        for j, subspace in enumerate(problem.basis.subspaces):
-            variances[j] = subspace.variances.sum() * system.prior.random[j] * np.exp(-system.rho[j])
+        variances = sizes * np.exp(-system.rho)
         latent, power = noise + variances.sum(), system.prior.free_count + 2
         value, gradient = score.value + power * np.log(latent), score.gradient - power * variances / latent
         return score._replace(value=value, gradient=gradient)
@@ -111,34 +121,42 @@ class Propagation(Approximation):
 def _swept(problem: Problem, system: System, scale: float, step: float) -> tuple[Sites, float]:
     """Sites that have moved toward the likelihood's moments, and how far the posterior was from those."""
     likelihood, variances = system.equations.likelihood, leverage_function(problem, system)
-    family = likelihood.family
+    predictor = Predictor(problem, system.coefficients)
 
-    def matched(chunk: Any, rows: ChunkRows, found: Derivatives) -> tuple[list[Array], float]:
-        mean, precision, variance = found.eta, found.weights, variances(rows.mixed(found.mixing))
-        if likelihood.exact is likelihood:
-            gradient = chunk.weights * family.derivatives(chunk.response, mean)[1]
-        else:
-            gradient = likelihood.table[1, chunk.units().values[ROW]] - precision * mean  # type: ignore[attr-defined]
-        spread = np.sqrt(scale * variance)
-        gaps = _GRID[:, None] * spread
-        # The deviance beyond the site's, which is zero at the mean.
-        excess = chunk.weights * family.deviance(chunk.response, mean + gaps) - gaps * (
-            precision * gaps - 2 * gradient
-        )
-        logs = excess / (-2 * scale) - _GRID[:, None] ** 2 / 2
-        top = logs.max(axis=0)
-        mass, first, second = _MOMENTS @ np.exp(logs - top)
-        move, ratio = first / mass, np.maximum(second / mass - (first / mass) ** 2, ACCEPTABLE * 10)
-        change = np.maximum(step * (1 / ratio - 1) / variance, (ROUNDING - 1) * precision)
-        pull = step * move * spread / (variance * ratio)
-        # The constant belongs to the new site, and to the same cavity.
-        stretch = 1 + change * variance
-        constant = pull**2 * variance / stretch - scale * (2 * (np.log(mass) + top) + np.log(stretch))
-        precision, gradient = precision + change, gradient + pull
-        table = np.array(
-            [precision, gradient + precision * mean, constant + (precision * mean + 2 * gradient) * mean]
-        )
-        return [table], float(move @ move + np.square(step * (ratio - 1))[change + precision > 0].sum() / 2)
+    def described(chunk: Any, eta: Array) -> tuple[Array, Any, Array]:
+        found, averaging = likelihood.derivatives(chunk, eta), likelihood.averaging(chunk)
+        gradient, mean = found.gradient, eta
+        if averaging is not None:
+            gradient, mean = np.add.reduceat(gradient, averaging.indptr[:-1]), averaging @ eta
+        variance = variances(problem.rows(chunk).mixed(averaging))
+        own = chunk.response, chunk.precisions, chunk.counts, found.weights, gradient, mean, variance
+        return np.array(own), averaging, eta
 
-    tables, mismatch = Predictor(problem, system.coefficients).total(likelihood, matched)
-    return Sites(family, likelihood.exact, np.hstack(tables)), mismatch
+    tables, averagings, etas = zip(*predictor.each(described), strict=True)
+    rows, nodes, tilts = np.hstack(tables), None, None
+    if averagings[0] is not None:
+        nodes = Nodes(csr_array(scipy.sparse.block_diag(averagings, "csr")), np.concatenate(etas))
+        tilts = np.zeros(len(nodes.eta))
+    batches = likelihood.batches if isinstance(likelihood, Sites) else _batches(problem, likelihood)
+    table, mismatch = np.empty((3, rows.shape[1])), 0.0
+    found = parallel_map(lambda batch: matched(likelihood.family, rows, nodes, batch, scale, step), batches)
+    for batch, own in zip(batches, found, strict=True):
+        table[:, batch.rows], mismatch = own.table, mismatch + own.mismatch
+        if tilts is not None and own.tilts is not None:
+            tilts[own.tilts[0]] = own.tilts[1]
+    return Sites(likelihood.family, likelihood.exact, table, batches, tilts), mismatch
+
+
+def _batches(problem: Problem, likelihood: Likelihood) -> list[Batch]:
+    """Equal random columns have equal products with any vector. A kernel's effect may differ within a tie."""
+    basis = problem.basis
+    ties = not basis.component_sizes[~basis.prior.random].any()
+    probe = np.random.default_rng(0).random(basis.layout.pattern.size) if basis.layout and ties else None
+
+    def keys(chunk: Any) -> Array:
+        if probe is None:
+            return np.array([0 * chunk.counts, chunk.counts])
+        own, averaging = problem.rows(chunk).random @ probe, likelihood.averaging(chunk)  # type: ignore[operator]
+        return np.array([own if averaging is None else own[averaging.indptr[:-1]], chunk.counts])
+
+    return batches_of(*np.hstack(problem.sample.each(keys)))

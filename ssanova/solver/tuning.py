@@ -90,9 +90,9 @@ class State:
 
 def marginal_likelihood(problem: Problem, state: State) -> Approximation:
     """The approximation of REML that serves: on the working data, unless that would shrink random terms."""
-    if problem.basis.layout is None or state.likelihood.family.quadratic:
-        return Approximation()
-    return Propagation() if problem.task.numbered else Laplace()
+    if problem.task.propagated:
+        return Propagation()
+    return Approximation() if problem.basis.layout is None or state.likelihood.family.quadratic else Laplace()
 
 
 def by_reml(problem: Problem, state: State, lowest: Array, highest: Array) -> State:

@@ -76,6 +76,11 @@ class Design:
             self.dense_prior, random=np.append(self.dense_prior.random, np.ones(angles, bool)), angles=angles
         )
 
+    @cached_property
+    def component_sizes(self) -> Array:
+        """For each parameter of a variance component, its variance over the rows at λ = 1; otherwise 0."""
+        return self.padded(np.array([span.component_size for span in self.subspaces]), 0)
+
     def padded(self, values: Array, fill: Any) -> Array:
         """From a value for each subspace to one for each parameter."""
         return np.append(values, np.full(self.prior.angles, fill))

@@ -149,7 +149,8 @@ class Structure:
             parts = tuple(replace(p, subspace=next(numbers)) if tuned or any(p.smooth) else p for p in parts)
             if not parts:
                 raise SSANOVAError(f"{term.label} does not vary over the rows of the data.")
-            products.append(Product(position, factors, domains, parts, grouping, centred=not term.multiplier))
+            product = Product(position, factors, domains, parts, grouping, centred=not term.multiplier)
+            products.append(replace(product, component=term.component))
         if groupings and self._links is None:
             self._links = links_of(list(groupings.values()), sample)
             self._warn_of_lone_rows(groupings)
