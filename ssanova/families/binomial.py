@@ -18,8 +18,8 @@ class Bernoulli(Distribution):
         odds = np.exp(-np.abs(theta))  # Of the less likely outcome.
         likelier = 1 / (1 + odds)
         rarer = odds * likelier
-        surprise = y - (theta > 0)
-        gradient = surprise + np.where(theta > 0, rarer, -rarer)
+        surprise = y - ~np.signbit(theta)
+        gradient = surprise + np.copysign(rarer, theta)
         return 2 * (np.log1p(odds) - surprise * theta), gradient, rarer * likelier
 
     def variance(self, theta: Array) -> Array:

@@ -19,6 +19,7 @@ from ssanova.support.arrays import Array
 _GRID = np.linspace(-6, 6, 25)[:, None]  # In standard deviations of the current posterior.
 _LOG_NORMAL = -(_GRID**2) / 2 - np.log(np.exp(-(_GRID**2) / 2).sum())
 _LEAST_SPREAD = 1e-5  # A row of zeros has none.
+_SINGLE_SPREAD = 0.02  # With less, single precision loses the differences along the grid.
 _LEAST_STRETCH = 0.1
 _DEEPEST = -30.0  # A floor on the log weights, so that far from the fit z still has a variance.
 _BATCH = 1_200  # Rows whose grids stay in the cache.
@@ -75,14 +76,13 @@ def matched(family: Family, table: Array, nodes: Nodes | None, batch: Batch, sca
     rows, starts = Rows(*table[:, batch.rows]), batch.starts
     sizes = np.diff(starts, append=len(batch.rows))
     spread = np.maximum(np.sqrt(scale * rows.variance), _LEAST_SPREAD)
+    members = csr_array((np.ones(len(spread)), np.arange(len(spread)), np.append(starts, len(spread))))
 
     def by_tie(values: Array) -> Array:
-        return values if len(starts) == len(spread) else np.add.reduceat(values, starts, axis=-1)
+        return values if len(starts) == len(spread) else (members @ values.T).T
 
     if nodes is None:
-        deviance, gradients, _ = family.derivatives(rows.response, rows.mean + _GRID * spread)
-        deviance *= rows.precisions * rows.counts
-        gradients *= rows.precisions * rows.counts
+        deviance, gradients = _on_grid(family, rows, spread)
     else:
         own = nodes.averaging[batch.rows]
         owners = np.repeat(np.arange(len(spread)), np.diff(own.indptr))
@@ -96,7 +96,8 @@ def matched(family: Family, table: Array, nodes: Nodes | None, batch: Batch, sca
     centred = _GRID - (move := _GRID[:, 0] @ weights)
     regression = weights * centred
     regression /= (regression * centred).sum(axis=0)
-    weights, regression, move = (np.repeat(part, sizes, axis=-1) for part in (weights, regression, move))
+    weights, regression = (np.repeat(part.astype(gradients.dtype), sizes, 1) for part in (weights, regression))
+    move = np.repeat(move, sizes)
     expected = np.einsum("zi,zi->i", weights, gradients)
     matching = np.maximum(-np.einsum("zi,zi->i", regression, gradients) / spread, ROUNDING * rows.curvature)
     change, pull = step * (matching - rows.curvature), step * (expected + matching * move * spread - rows.gradient)
@@ -111,6 +112,17 @@ def matched(family: Family, table: Array, nodes: Nodes | None, batch: Batch, sca
         constant += 2 * np.bincount(owners, tilts[1] * nodes.eta[own.indices])
     mismatch = (moves / stretch).sum() / scale + np.square(1 / stretch - 1).sum() / 2
     return Matched(np.array([curvature, gradient + curvature * rows.mean, constant]), tilts, mismatch)
+
+
+def _on_grid(family: Family, rows: Rows, spread: Array) -> tuple[Array, Array]:
+    """Each row's deviance and gradient. Single precision halves the time, and serves for one trial."""
+    single = family.distribution.binary and family.canonical and spread.min() > _SINGLE_SPREAD
+    grid, response, mean, spread, weights = (
+        array.astype(np.float32 if single else float)
+        for array in (_GRID, rows.response, rows.mean, spread, rows.precisions * rows.counts)
+    )
+    deviance, gradients, _ = family.derivatives(response, mean + grid * spread)
+    return deviance * weights, gradients * weights
 
 
 def _mixed(family: Family, rows: Rows, averaging: csr_array, owners: Array, eta: Array) -> tuple[Array, Array]:

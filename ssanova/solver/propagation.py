@@ -22,7 +22,7 @@ from ssanova.solver.matching import Batch, Nodes, batches_of, matched
 from ssanova.solver.posterior import leverage_function
 from ssanova.solver.problem import Predictor, Problem
 from ssanova.solver.reweighting import MOST_STEPS, ROUNDING
-from ssanova.solver.search import ACCEPTABLE
+from ssanova.solver.search import ACCEPTABLE, FINE, NEAR
 from ssanova.solver.system import System
 from ssanova.support.arrays import Array
 from ssanova.support.hyperparameters import Hyperparameter
@@ -31,6 +31,7 @@ from ssanova.support.threads import parallel_map
 ROW = "(row)"  # The key of each row's number among its values. Propagation needs it to find the row's site.
 LARGEST_VARIANCE = 100.0  # On the logit scale: a heritability of 0.97. The grid resolves no more.
 _MOST_LOST = 0.95
+_FLAT_PRIOR = 2.0  # In variances of one trial.
 _UNDAMPED_SWEEPS, _DAMPING = 8, 0.6
 
 
@@ -46,6 +47,7 @@ class Sites(Likelihood):
     table: Array
     batches: list[Batch]
     tilts: Array | None
+    contraction: float  # The most by which one of the latest sweeps multiplied the mismatch.
     independent = False
 
     @property
@@ -87,19 +89,13 @@ class Propagation(Approximation):
     exact_hessian = False
 
     def evaluate(self, problem: Problem, reml: REML, system: System) -> Score:
-        scale = reml.scale(system)
-        for sweep in range(MOST_STEPS):
-            sites, mismatch = _swept(problem, system, scale, 1.0 if sweep < _UNDAMPED_SWEEPS else _DAMPING)
-            system = problem.equations(sites, Predictor(problem, system.coefficients)).solved(
-                system.prior, system.rho
-            )
-            if mismatch < 3 * ACCEPTABLE:
-                break
-        score, noise = reml(system), sites.family.link.latent_variance
+        score = _settled(problem, reml, system)
+        system, family = score.system, system.equations.likelihood.family
+        noise = family.link.latent_variance
         if noise is None:
             return score
         sizes = problem.basis.component_sizes
-        if sites.family.distribution.binary:
+        if family.distribution.binary:
             # One trial's spread says nothing of a variance, whatever its site suggests. So the curvature is
             # that of a model whose scale is free.
             slope = system.penalties * (sizes > 0)
@@ -111,15 +107,41 @@ class Propagation(Approximation):
             )
             score = score._replace(hessian=score.hessian - share * spread)
         # Every effect on the link scale grows with the latent spread. A flat prior on the unpenalised ones
-        # would reward that without end, so it is flat in units of that spread. The 2 is the variance's own.
+        # would reward that without end, so it is flat in units of that spread. The variance's own prior is
+        # flat while the data can tell its size, and then falls as its inverse.
         variances = sizes * np.exp(-system.rho)
-        latent, power = noise + variances.sum(), system.prior.free_count + 2
-        value, gradient = score.value + power * np.log(latent), score.gradient - power * variances / latent
-        return score._replace(value=value, gradient=gradient)
+        total, count = variances.sum(), system.prior.free_count
+        latent, own = noise + total, (_FLAT_PRIOR * noise) ** 2 + total**2
+        value = score.value + count * np.log(latent) + np.log(own)
+        return score._replace(value=value, gradient=score.gradient - variances * (count / latent + 2 * total / own))
 
 
-def _swept(problem: Problem, system: System, scale: float, step: float) -> tuple[Sites, float]:
-    """Sites that have moved toward the likelihood's moments, and how far the posterior was from those."""
+def _settled(problem: Problem, reml: REML, system: System) -> Score:
+    """Sweep until the next sweep is expected to change neither the criterion nor its gradient."""
+    scale, likelihood, score, last = reml.scale(system), system.equations.likelihood, reml(system), 0.0
+    batches = likelihood.batches if isinstance(likelihood, Sites) else _batches(problem, likelihood)
+    contraction = likelihood.contraction if isinstance(likelihood, Sites) else 1.0
+    for sweep in range(MOST_STEPS):
+        step = 1.0 if sweep < _UNDAMPED_SWEEPS else _DAMPING
+        table, tilts, mismatch = _swept(problem, system, batches, scale, step)
+        if sweep:
+            contraction = min(max(mismatch / (last + FINE**2), contraction * (sweep > 1)), 1)
+        last = mismatch
+        sites = Sites(likelihood.family, likelihood.exact, table, batches, tilts, contraction)
+        equations = problem.equations(sites, Predictor(problem, system.coefficients))
+        system = equations.solved(system.prior, system.rho)
+        before, score = score.gradient, reml(system)
+        allowed = NEAR * (np.sqrt(np.abs(score.hessian.diagonal()) + ACCEPTABLE) / 2 + np.abs(score.gradient))
+        steady = (np.sqrt(contraction) * np.abs(score.gradient - before) < allowed).all()
+        if contraction * mismatch < ACCEPTABLE / 2 and (steady or mismatch < FINE**2):
+            break
+    return score
+
+
+def _swept(
+    problem: Problem, system: System, batches: list[Batch], scale: float, step: float
+) -> tuple[Array, Array | None, float]:
+    """A table and tilts that have moved toward the likelihood, and how far the posterior was from it."""
     likelihood, variances = system.equations.likelihood, leverage_function(problem, system)
     predictor = Predictor(problem, system.coefficients)
 
@@ -137,14 +159,13 @@ def _swept(problem: Problem, system: System, scale: float, step: float) -> tuple
     if averagings[0] is not None:
         nodes = Nodes(csr_array(scipy.sparse.block_diag(averagings, "csr")), np.concatenate(etas))
         tilts = np.zeros(len(nodes.eta))
-    batches = likelihood.batches if isinstance(likelihood, Sites) else _batches(problem, likelihood)
     table, mismatch = np.empty((3, rows.shape[1])), 0.0
     found = parallel_map(lambda batch: matched(likelihood.family, rows, nodes, batch, scale, step), batches)
     for batch, own in zip(batches, found, strict=True):
         table[:, batch.rows], mismatch = own.table, mismatch + own.mismatch
         if tilts is not None and own.tilts is not None:
             tilts[own.tilts[0]] = own.tilts[1]
-    return Sites(likelihood.family, likelihood.exact, table, batches, tilts), mismatch
+    return table, tilts, mismatch
 
 
 def _batches(problem: Problem, likelihood: Likelihood) -> list[Batch]:

@@ -81,11 +81,18 @@ def minimise(
     """Newton's method, or BFGS from the score's approximate Hessian, until a step would gain `tolerance`."""
     score = _first_finite(objective, np.clip(start, limits.lower, limits.upper), limits)
     hessian = score.hessian if exact_hessian else _positive(score.hessian, score.system)
+    may_be_stale = not exact_hessian
     for _ in range(MOST_STEPS):
         step = _step(score, hessian, limits)
         promise = float(score.gradient @ (score.system.rho - _moved(score, step, limits)))
-        if -score.gradient @ step < tolerance or (better := _descend(objective, score, step, limits)) is None:
+        if -score.gradient @ step < tolerance:
             break
+        if (better := _descend(objective, score, step, limits)) is None:
+            if not may_be_stale:
+                break
+            # The criterion has an iteration of its own, which may have stopped at a value that is too low.
+            score, may_be_stale = objective(score.system.rho, score.system), False
+            continue
         hessian = better.hessian if exact_hessian else _updated(hessian, score, better)
         score = better
     return Found(score, promise / 2)
