@@ -63,6 +63,20 @@ class Family:
         spread = np.sqrt(variance) * (not self.link.has_pole)
         return _WEIGHTS @ self.mean(eta + _NODES[:, None] * spread)
 
+    def averaged_slope(self, eta: Array, variance: Array) -> Array:
+        """The derivative of `averaged_mean` in η."""
+        if self.link.has_pole or not np.any(variance):
+            return self.link.slope(eta)
+        return _WEIGHTS @ self.link.slope(eta + _NODES[:, None] * np.sqrt(variance))
+
+    def spread_over_first_order(self, eta: Array, error: Array) -> Array:
+        """The standard deviation of the mean when η has this normal error, over error·|slope|."""
+        if self.link.has_pole:
+            return np.ones(len(eta))
+        means, first_order = self.mean(eta + _NODES[:, None] * error), error * np.abs(self.link.slope(eta))
+        spread = np.sqrt(_WEIGHTS @ (means - _WEIGHTS @ means) ** 2)
+        return np.divide(spread, first_order, out=np.ones(len(eta)), where=first_order > 0)
+
     def theta(self, eta: Array) -> Array:
         return eta if self.has_own_link else self.distribution.link.converted(self.link, eta)
 

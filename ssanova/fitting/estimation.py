@@ -42,6 +42,7 @@ from ssanova.solver.tuning import (
     settled,
     tuned,
     with_best_hyperparameters,
+    without_unseen_variances,
 )
 from ssanova.structure.design import Design, Space
 from ssanova.structure.products import Remedies, Structure
@@ -228,6 +229,7 @@ class _Search:
         refuse_collinear(self.formula, design, equations)
         state = begun(problem, equations, rules, np.nan * rules.lowest, prior_under(design, given))
         fit = self._approached(_Fit(design, problem, state, choices=given))
+        fit = fit._replace(state=without_unseen_variances(problem, fit.state))
         # A wrong dispersion or correlation would make the ranks grow to fit the noise.
         return fit._replace(state=with_best_hyperparameters(problem, fit.state, 1.0)[0])
 
@@ -302,8 +304,7 @@ class _Search:
         elif not overdispersed:
             fit = fit._replace(state=ruled(problem, state, approximation=marginal, noise=noise))
         is_free = (fit.state.limits.lower < fit.state.limits.upper).any()
-        needs_reml = self.options.method == "reml" or state.likelihood.hyperparameters
-        if problem.task.propagated or (is_free and needs_reml and marginal != Approximation()):
+        if problem.task.propagated or (is_free and marginal != Approximation()):
             held = (
                 fit.state.rules.noise.held(fit.state.scale)
                 if self.noise.uses_pearson
@@ -346,27 +347,20 @@ class _Search:
         return fit
 
     def _cross_validated(self, fit: _Fit) -> _Fit:
-        """From the REML fit, by way of the minimum on the working data, which takes no pass."""
-        problem, alpha = fit.problem, self.options.alpha
-        if problem.task.propagated:
-            return self._cross_validated_on_sites(fit)
-        state = ruled(problem, fit.state, approximation=CrossValidation(alpha))
-        if self.options.method == "gacv":
-            state = ruled(problem, state, approximation=GACV(alpha, fit.state.scale))
-        return fit._replace(state=tuned(problem, state))
+        """From the REML fit, by way of the minimum on the working data, which takes no pass.
 
-    def _cross_validated_on_sites(self, fit: _Fit) -> _Fit:
-        """The sites choose the smoothness, and then propagation chooses the variances again."""
-        problem, state, rules = fit.problem, fit.state, fit.state.rules
-        random, rho = state.system.prior.random, state.system.rho
-        held = {
-            "lowest": np.where(random, rho, rules.lowest),
-            "highest": np.where(random, rho, rules.highest),
-        }
-        chosen = tuned(
-            problem, ruled(problem, state, approximation=CrossValidation(self.options.alpha), **held)
-        )
-        return fit._replace(state=refitted(problem, state, chosen.system.rho, random))
+        A criterion for prediction shrinks variances, and every standard error with them. So they are held while
+        it chooses the smoothness, and then REML chooses them again.
+        """
+        problem, alpha, start = fit.problem, self.options.alpha, fit.state
+        rules, rho = start.rules, start.system.rho
+        held = start.system.prior.random | (problem.task.propagated & (fit.design.component_sizes > 0))
+        lowest, highest = np.where(held, rho, [rules.lowest, rules.highest])
+        state = ruled(problem, start, approximation=CrossValidation(alpha), lowest=lowest, highest=highest)
+        if self.options.method == "gacv" and not problem.task.propagated:  # Sites are Gaussian data.
+            state = ruled(problem, state, approximation=GACV(alpha, start.scale))
+        state = tuned(problem, state)
+        return fit._replace(state=refitted(problem, start, state.system.rho, held) if held.any() else state)
 
     def _with_learnt_smoothness(self, fit: _Fit, residuals: Residuals) -> _Fit:
         state, noise = fit.state, self.noise

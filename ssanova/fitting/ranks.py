@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ssanova.basis.kernels.nystrom import KernelDomain
-from ssanova.basis.marginal import round_up
+from ssanova.basis.marginal import Domain, round_up
 from ssanova.basis.splines import Spline
 from ssanova.basis.tensor import Span, Tensor
 from ssanova.solver.layout import MAX_DENSE
@@ -28,13 +28,14 @@ _MOST_SPLINE, _MOST_KERNEL_PRODUCT, _MOST_PER_SUBJECT = 800, 2_000, 64
 _RANK_STEPS = tuple(range(8, 17))
 _TYPICAL_ROWS, _LARGE_FIT, _MOST_CROSSED_SPLINE = 5_000, 30_000, 116
 _NOISE_FREE, _NOISE_FREE_PILOT = 1e-8, 1e-6  # A learnt smoothness takes much of what its pilot leaves.
+_HELD_VARIANCE, _MOST_AT_FIRST = 0.98, 3_000
 
 
 def first_ranks(space: Space, count: float) -> Array:
     """Ranks that usually suffice for `count` rows."""
     crossed = sum(len(product.keys) > 1 and len(product.parts) > 1 for product in space.products)
     main = max(20, 16 * (count / _TYPICAL_ROWS) ** (1 / 8))
-    ranks = {}
+    ranks, kernels = {}, sum(product.component and product.grouping is None for product in space.products)
     for product in space.products:
         for part in product.parts:
             smooth = [domain for domain, chosen in zip(product.domains, part.smooth, strict=True) if chosen]
@@ -42,6 +43,9 @@ def first_ranks(space: Space, count: float) -> Array:
             if len(product.keys) > 1:  # Of many interactions, most vanish.
                 rank *= (1 / 2 if len(smooth) < 2 else 1) / max(1, crossed / 4) ** (1 / 2)
             rank *= 3 if any(isinstance(domain, KernelDomain) for domain in smooth) else 1
+            if product.component and product.grouping is None and len(product.keys) == 1:
+                ranks[part.subspace] = max(round_up(int(rank), _RANK_STEPS), _holding_rank(smooth[0], kernels))
+                continue
             ranks[part.subspace] = (
                 8 - part.skip // 2
                 if product.grouping
@@ -50,6 +54,13 @@ def first_ranks(space: Space, count: float) -> Array:
                 else int(rank)
             )
     return np.array([ranks[j] for j in range(max(ranks) + 1)], int)
+
+
+def _holding_rank(domain: Domain, kernels: int) -> int:
+    """A variance component needs nearly all of its kernel, or it may start at zero and never see the rest."""
+    variances = domain.marginal(1, False).variances
+    needed = int(np.searchsorted(variances.cumsum(), _HELD_VARIANCE * variances.sum())) + 1
+    return min(len(variances) if 2 * needed > len(variances) else needed, _MOST_AT_FIRST // kernels)
 
 
 def wanted_ranks(design: Design, state: State) -> Array:

@@ -17,9 +17,11 @@ from ssanova.fitting.robust import Sandwich
 from ssanova.formula.reader import Reader
 from ssanova.formula.terms import Factor, Formula
 from ssanova.formula.weights import Weighting
-from ssanova.inference.uncertainty import Doubt, over_variances
+from ssanova.inference.uncertainty import Doubt, is_weak, over_variances
 from ssanova.missing.expansion import Covariates
 from ssanova.solver.averaging import widening
+from ssanova.solver.ends import has_free_scale
+from ssanova.solver.identifiability import confounded
 from ssanova.solver.posterior import Posterior, system_for_errors
 from ssanova.solver.problem import Predictor, Problem, Task
 from ssanova.solver.system import System
@@ -150,21 +152,32 @@ class Fitted:
         """The same for the effects that stand for the rows' overdispersion; all zero without those."""
         return np.append(self.design.subspaces_of(RESIDUAL), 0.0)
 
-    @property
-    def row_variance(self) -> float:
-        return float(self.prior_scale * self.row_weights[:-1] @ np.exp(-self.system.rho))
-
     @cached_property
     def reml_state(self) -> State:
         """REML's nearest minimum, from which tests and the intervals of variances start."""
-        return by_reml(self.problem(), self.estimate.state, *self.estimate.bounds)
+        state = self.estimate.state
+        return by_reml(self.problem(), state, *self.estimate.bounds, chosen=self.options.method == "reml")
+
+    @cached_property
+    def unidentified(self) -> list[int]:
+        """The components among which the design cannot split the variance. The residual is RESIDUAL."""
+        state, design = self.estimate.state, self.design
+        if not self.variance_weights:
+            return []
+        chosen = ((design.component_sizes > 0) | design.prior.angular) & (self.estimate.bounds[0] < np.inf)
+        # One trial has no scale of its own, but its latent noise sets the unit of every variance.
+        residual = (has_free_scale(state) and self.df_resid > 1) or self.family.distribution.binary
+        found = confounded(self.problem(), state, chosen, residual)
+        terms = [term for term, own in self.variance_weights.items() if own @ found]
+        return terms + [RESIDUAL] * bool(found[-1] or self.row_weights @ found)
 
     @cached_property
     def doubt(self) -> Doubt | None:
         """The errors of the random terms' variances, if there are any."""
-        if self.design.layout is None:
+        if self.design.layout is None and not self.task.propagated:
             return None
-        return Doubt.of(self.estimate.state, self.posterior.system, self.error_freedom)
+        chosen = self.design.prior.random | (self.task.propagated & (self.design.component_sizes > 0))
+        return Doubt.of(self.estimate.state, self.posterior.system, chosen, self.error_freedom)
 
     def freedom(self, rows: Array, added: Callable[[Array], Array] | None = None) -> Array:
         """The degrees of freedom of linear functions of the dense coefficients."""
@@ -180,12 +193,22 @@ class Fitted:
     def _over_variances(self) -> Posterior:
         if self.doubt is None:
             return self.posterior
-        random = [own for term, own in self.variance_weights.items() if self.formula.terms[term].random]
-        return over_variances(self.problem(), self.reml_state, self.posterior, self.doubt, random)
+        terms = [t for t in self.variance_weights if self.formula.terms[t].random or self.task.propagated]
+        # A term that only repeats the residual or the unpenalised terms has an arbitrary variance.
+        if any(is_weak(self.variance_weights[term], self.system, self.doubt) for term in terms):
+            lone = set(self.unidentified) - {RESIDUAL} if self.task.propagated else set(self.unidentified)
+            terms = [term for term in terms if {term} != lone]
+        weights = [self.variance_weights[term] for term in terms]
+        return over_variances(self.problem(), self.reml_state, self.posterior, self.doubt, weights)
 
     @property
     def parameter_covariance(self) -> Array:
-        """That of the dense coefficients. Under propagation they share the error of the variances."""
+        """That of the dense coefficients. Under propagation they share the error of the variances.
+
+        Where subjects' shapes are correlated with their levels, they share that of the smoothness too.
+        """
+        if any(span.part.lone and any(span.part.smooth) for span in self.design.subspaces):
+            return self.scale * self.averaged_posterior.dense_covariance
         return self.scale * (self._over_variances if self.task.propagated else self.posterior).dense_covariance
 
     @cached_property

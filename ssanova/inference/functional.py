@@ -12,7 +12,7 @@ from ssanova.basis.tensor import Part, Product, Tensor
 from ssanova.inference.fitted import CONSTANT, Fitted
 from ssanova.passes.choice import row_builder
 from ssanova.passes.loading import repays_loading
-from ssanova.solver.posterior import Posterior
+from ssanova.solver.posterior import Alternative, Posterior
 from ssanova.solver.problem import ChunkRows
 from ssanova.solver.sample import Values
 from ssanova.support.arrays import Array
@@ -51,9 +51,8 @@ class Functional:
         chosen = np.isin(design.terms, terms)
         self.columns = np.flatnonzero(chosen)
         self.ones = design.means * (float(CONSTANT in components) - chosen)
-        self.builder = row_builder(
-            [_ONES, *self.dense], length, sparse and design.layout is None and repays_loading(length)
-        )
+        sparse = sparse and design.layout is None and not fitted.task.propagated and repays_loading(length)
+        self.builder = row_builder([_ONES, *self.dense], length, sparse)
         self._coefficients = self.builder.expand(self._own(fitted.coefficients[0]))
 
     def _own(self, array: Array) -> Array:
@@ -96,9 +95,10 @@ class Functional:
         loadings = self.fitted.design.strangers(points.values, len(points.offset), self.random, rho)
         return sum((np.square(rows).sum(axis=1) for _, rows in loadings), np.zeros(len(points.offset)))
 
-    def _of_strangers(self, points: Points, others: Sequence[tuple[float, Posterior]]) -> Array:
+    def _of_strangers(self, points: Points, others: Sequence[Alternative]) -> Array:
         own = self._strangers_at(points, self.fitted.system.rho)
-        changes = (ratio * self._strangers_at(points, other.system.rho) - own for ratio, other in others)
+        uncounted = [other for other in others if not other.in_freedom]
+        changes = (ratio * self._strangers_at(points, other.system.rho) - own for ratio, other, _ in uncounted)
         return own + np.maximum(sum(changes) / 2, 0)
 
     def _mixed(self, points: Points, variance: Array) -> Array:
@@ -110,7 +110,7 @@ class Functional:
 
     def unknown_effects(self, points: Points, rows: ChunkRows) -> Array:
         """The variance of each point's random effects, given the population's curves."""
-        own = self.fitted.scale * self.fitted.posterior.own_variances(rows.random) + self.fitted.row_variance
+        own = self.fitted.scale * self.fitted.posterior.own_variances(rows.random)
         return own + self.fitted.prior_scale * self._of_strangers(points, ())
 
     def variance(self, points: Points, rows: ChunkRows) -> Array:

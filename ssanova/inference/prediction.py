@@ -20,6 +20,7 @@ from ssanova.inference.bands import (
 from ssanova.inference.fitted import Fitted
 from ssanova.inference.functional import Functional, Points
 from ssanova.inference.locations import Locations
+from ssanova.inference.unknown import Unknown
 from ssanova.solver.posterior import Posterior
 from ssanova.support.arrays import Array
 from ssanova.support.errors import SSANOVAError, check_choice
@@ -50,23 +51,26 @@ class Prediction:
         self._locations, self._components, self._family, self._noise = locations, components, family, noise
         self._posterior = posterior
         functional = self._functional(sparse=locations.plain)
-        self._row_variance = locations.fitted.row_variance * bool(functional.random)
+        unknown = Unknown(locations, components, family)
 
         def moments(points: Points) -> Array:
             rows = functional.rows(points)
             linear = functional.mean(rows) + points.offset
             averaged, spread, mixed = self._averaged(linear, points)
             mean = family.mean(averaged)
-            if rows.random is not None and not family.quadratic:
-                mean = family.averaged_mean(linear, functional.unknown_effects(points, rows))
-                mean = mean if points.mixing is None else points.mixing @ mean
+            outer = np.zeros(len(mean))
+            if unknown.matters:
+                mean, outer = unknown.averaged(functional, points, rows, linear, averaged)
             if posterior is None:
                 return np.array([averaged, mean])
-            error = np.sqrt(functional.variance(mixed, rows))
-            return np.array([averaged, mean, error, spread, functional.freedom(mixed, rows)])
+            variance = functional.variance(mixed, rows)
+            if unknown.matters:
+                variance = unknown.with_own_doubt(functional, mixed, rows, averaged, variance)
+            return np.array([averaged, mean, np.sqrt(variance), spread, functional.freedom(mixed, rows), outer])
 
+        self._is_individual = unknown.is_individual
         pieces = locations.map(moments, functional.builder.chunk_size)
-        self.linear, self._mean, *self._uncertainty = locations.collect(pieces, 2 if posterior is None else 5)
+        self.linear, self._mean, *self._uncertainty = locations.collect(pieces, 2 if posterior is None else 6)
 
     def _functional(self, sparse: bool) -> Functional:
         locations = self._locations
@@ -92,7 +96,10 @@ class Prediction:
 
     @property
     def se_mean(self) -> pd.Series:
-        se = self._uncertainty[0] * np.abs(self._family.link.slope(self.linear))
+        family, (error, *_, outer) = self._family, self._uncertainty
+        se = error * np.abs(family.averaged_slope(self.linear, outer))
+        if self._is_individual:  # One subject's effect may be too uncertain for the first order.
+            se *= family.spread_over_first_order(self.linear, error)
         return pd.Series(se, self._locations.index, name="mean_se", copy=False)
 
     def summary_frame(
@@ -116,10 +123,10 @@ class Prediction:
             `obs_ci_lower` and `obs_ci_upper`, which are pointwise intervals for a new response. If the fit
             had `weights`, the new rows must have their column for these.
         """
-        pointwise, (se, spread, freedom) = pointwise_critical(alpha), self._uncertainty
+        pointwise, (se, spread, freedom, outer) = pointwise_critical(alpha), self._uncertainty
         reach = se * student_critical(self._simultaneous(alpha, seed) if simultaneous else pointwise, freedom)
         ends = [
-            self._family.averaged_mean(self.linear + side * reach, self._row_variance) for side in (-1, 1)
+            self._family.averaged_mean(self.linear + side * reach, outer) for side in (-1, 1)
         ]
         columns = {
             "mean": self._mean,
@@ -128,7 +135,8 @@ class Prediction:
             "mean_ci_upper": np.maximum(*ends),
         }
         if self._noise is not None:
-            reach = pointwise * np.sqrt(se**2 + spread + self._noise)
+            # The noise is far better known than a new subject's variance, which few subjects determine.
+            reach = np.sqrt((se * student_critical(pointwise, freedom)) ** 2 + pointwise**2 * (spread + self._noise))
             columns |= {"obs_ci_lower": self.linear - reach, "obs_ci_upper": self.linear + reach}
         return pd.DataFrame(
             np.array(list(columns.values())).T, self._locations.index, list(columns), copy=False

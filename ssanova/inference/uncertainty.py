@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ssanova.solver.ends import Profiler, Quantity, has_free_scale, information_of
-from ssanova.solver.posterior import Posterior
+from ssanova.solver.posterior import Alternative, Posterior
 from ssanova.solver.problem import Problem
 from ssanova.solver.products import quadratic_forms
 from ssanova.solver.search import ACCEPTABLE, spectrum
@@ -24,34 +24,35 @@ class Doubt:
     """The errors of the estimated variances, as independent directions of one standard deviation each.
 
     Along each, ρ and the log of the scale move by a column of `root`, and the coefficients' dense covariance
-    by one of `changes`. The coefficients move by the columns of `shifts`.
+    by one of `changes`. The coefficients move by the columns of `shifts` when ρ takes those of `steps`.
     """
 
     shifts: Array
-    changes: Array
+    steps: Array
+    changes: list[Array]
     root: Array
 
     @classmethod
-    def of(cls, state: State, system: System, scale_freedom: float) -> "Doubt":
-        """`system` is the state's, with the curvature that errors use."""
+    def of(cls, state: State, system: System, chosen: Array, scale_freedom: float) -> "Doubt":
+        """For the `chosen` parameters. `system` is the state's, with the curvature that errors use."""
         scale, limits, prior = state.scale, state.limits, system.prior
         hessian = information_of(state)
         # A variance of zero, or a correlation of one, has no error to first order.
         inside = np.where(
             prior.angular, np.abs(system.rho) < 0.99 * limits.upper, system.stiffness > ACCEPTABLE
         )
-        free = np.append(prior.random & inside & (system.stiffness > ACCEPTABLE / 16), has_free_scale(state))
+        free = np.append(chosen & inside & (system.stiffness > ACCEPTABLE / 16), has_free_scale(state))
         root = np.zeros((len(free), free.sum()))
         if free.any():
             values, vectors, unit = spectrum(hessian[np.ix_(free, free)], hessian.diagonal()[free])
             root[free] = vectors / unit * np.sqrt(2 / values)
         if not free[-1] and np.isfinite(scale_freedom):
             root = np.column_stack([root, np.eye(len(free))[-1] * np.sqrt(2 / scale_freedom)])
-        slopes = np.concatenate([system.covariance_slopes(), [system.unscaled(system.inverse)]])  # type: ignore[attr-defined]
+        covariance = system.unscaled(system.inverse)
+        changes = [system.covariance_slope(column[:-1]) + column[-1] * covariance for column in root.T]
         # A covariance is nearly linear in the variances, but the coefficients level off.
-        near = root[:-1] / np.maximum(np.abs(root).max(axis=0, initial=0) / (2 * _WEAK), 1)
-        shifts = system.unwhitened(system.movement) @ near / np.sqrt(scale)
-        return cls(shifts, np.tensordot(root.T, slopes, 1), root)
+        steps = root[:-1] / np.maximum(np.abs(root).max(axis=0, initial=0) / (2 * _WEAK), 1)
+        return cls(-system.unwhitened(system.movement) @ steps / np.sqrt(scale), steps, changes, root)
 
     @property
     def deviations(self) -> Array:
@@ -73,6 +74,12 @@ class Doubt:
         return np.maximum(np.divide(doubled, squares, out=np.full(len(rows), np.inf), where=finite), 1)
 
 
+def is_weak(weights: Array, system: System, doubt: Doubt) -> bool:
+    """Whether the variance of a term, whose subspaces have these `weights`, is far from normal."""
+    variances, vanished = weights[:-1] * np.exp(-system.rho), system.stiffness @ (weights[:-1] > 0) < 1
+    return bool(vanished or variances @ doubt.deviations > _WEAK * variances.sum())
+
+
 def over_variances(
     problem: Problem, state: State, posterior: Posterior, doubt: Doubt, weights: list[Array]
 ) -> Posterior:
@@ -81,32 +88,28 @@ def over_variances(
     Where a variance is weakly determined, or all effects scale with it as they do under propagation, the
     model is fitted again at one standard error to each side. Otherwise the first order serves.
     """
-    system, profiler, scale = posterior.system, None, state.scale
-    propagated, shifts = state.likelihood.exact is not state.likelihood, [doubt.shifts]
-    alternatives: list[tuple[float, Posterior]] = []
+    system, profiler, scale, propagated = posterior.system, None, state.scale, problem.task.propagated
+    shifts = [doubt.shifts[:, :0] if propagated else doubt.shifts]
+    steps = [] if propagated else [(1.0, system.rho + step) for step in doubt.steps.T]
+    alternatives: list[Alternative] = []
     added = np.zeros_like(posterior.covariance)
     for own in weights:
-        variances = own[:-1] * np.exp(-system.rho)
-        vanished = system.stiffness @ (own[:-1] > 0) < 1
-        weak = vanished or variances @ doubt.deviations > _WEAK * variances.sum()
-        if not (weak or propagated):
+        if not ((weak := is_weak(own, system, doubt)) or propagated):
             continue
         profiler, others = profiler or Profiler(problem, state), sum(weights) - own
         others[-1] = 1
         ends = [profiler.end(Quantity(own, others), 1.0, direction) for direction in (-1, 1)]
-        shifts += [
-            (end.system.coefficients - state.system.coefficients)[:, None] / np.sqrt(2 * scale)
-            for end in ends
-        ]
-        if weak:
-            pair = [(np.exp(end.point[-1]) / scale, Posterior.of(end.system)) for end in ends]
-            change = (
-                sum(ratio * other.covariance for ratio, other in pair) / 2
-                - Posterior.of(state.system).covariance
-            )
-            added, alternatives = added + _positive_part(change), alternatives + pair
-    moves = np.hstack(shifts[1:] if propagated else shifts)
-    return Posterior(system, posterior.covariance + added, moves, tuple(alternatives))
+        in_freedom = bool(own[:-1] @ doubt.deviations)
+        if propagated or not in_freedom:
+            moves = [end.system.coefficients - state.system.coefficients for end in ends]
+            shifts.append(np.transpose(moves) / np.sqrt(2 * scale))
+            steps += [(np.sqrt(1 / 2), end.system.rho) for end in ends]
+        pair = [Alternative(np.exp(e.point[-1]) / scale, Posterior.of(e.system), in_freedom) for e in ends * weak]
+        if pair and not in_freedom:
+            mean = sum(other.ratio * other.posterior.covariance for other in pair) / 2
+            added += _positive_part(mean - Posterior.of(state.system).covariance)
+        alternatives += pair
+    return Posterior(system, posterior.covariance + added, np.hstack(shifts), tuple(steps), tuple(alternatives))
 
 
 def _positive_part(matrix: Array) -> Array:

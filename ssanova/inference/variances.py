@@ -1,5 +1,6 @@
 """Variance components and their shares, with profile-likelihood intervals."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,13 +8,14 @@ import pandas as pd
 from scipy.special import chdtri, expit
 
 from ssanova.basis.marginal import Numbers
+from ssanova.formula.reader import complete_rows
+from ssanova.formula.weights import counts_of
 from ssanova.inference.bands import pointwise_critical
 from ssanova.inference.fitted import Fitted
-from ssanova.solver.ends import Profiler, Quantity, has_free_scale, information_of
-from ssanova.solver.reweighting import ROUNDING
+from ssanova.passes.dense import DenseRows
+from ssanova.solver.ends import Profiler, Quantity, has_free_scale
+from ssanova.solver.products import gram
 from ssanova.support.arrays import Array
-
-_UNIDENTIFIED = 1e-5  # An eigenvalue of the information's correlation matrix that only rounding keeps from 0.
 
 
 def variance_table(fitted: Fitted, alpha: float) -> pd.DataFrame:
@@ -26,10 +28,10 @@ def variance_table(fitted: Fitted, alpha: float) -> pd.DataFrame:
     noise = fitted.family.residual_variance(fitted.task.average, np.array(fitted.scale)) / scale
     precision = 1 if fitted.family.distribution.discrete else fitted.weighting.mean_precision
     weights["residual"] = np.eye(len(point))[-1] * noise / precision + fitted.row_weights
-    total, rows = sum(weights.values()), dict[str, list[float]]()
+    total, rows, overlap = sum(weights.values()), dict[str, list[float]](), _overlap(fitted)
     residual_is_profiled = has_row_effects(fitted) or (has_free_scale(state) and fitted.family.quadratic)
     for (label, own), unit in zip(weights.items(), [*units, 1 / precision], strict=True):
-        variance, odds = Quantity(own), Quantity(own, total - own)
+        variance, odds = Quantity(own), Quantity(own, total - own, overlap)
         shares: Any = [1.0] * 3
         ends: list[Any]
         if label == "residual" and not residual_is_profiled:
@@ -50,6 +52,18 @@ def variance_table(fitted: Fitted, alpha: float) -> pd.DataFrame:
 def has_row_effects(fitted: Fitted) -> bool:
     """Whether a residual variance on the link scale was estimated, and not held at zero."""
     return bool(fitted.row_weights[:-1] @ (fitted.estimate.bounds[0] < np.inf))
+
+
+def boundless_variances(fitted: Fitted) -> list[str]:
+    """The random terms whose variance stopped at its largest value, with the likelihood still rising."""
+    state = fitted.estimate.state
+    system, limits = state.system, state.limits
+    stopped = system.prior.random & ~system.prior.angular & (system.rho <= limits.lower) & (limits.lower < limits.upper)
+    if not stopped.any():
+        return []
+    # The residual variance may also vanish, as at a heritability of 1, with nothing left to gain.
+    stopped &= state.reml(system).gradient > 1
+    return [fitted.labels[term] for term, own in fitted.variance_weights.items() if own[:-1] @ stopped]
 
 
 def _around(estimate: float, ends: list[Any]) -> Array:
@@ -78,25 +92,25 @@ def _residual(fitted: Fitted, alpha: float) -> Array:
     return fitted.family.residual_variance(fitted.task.average, scales)
 
 
-def unidentified_variances(fitted: Fitted) -> list[str]:
-    """The components among which the data cannot split the variance, as their covariances are collinear."""
-    state, terms = fitted.estimate.state, fitted.variance_weights
-    system: Any = state.system
-    lone = {term: int(own[:-1].argmax()) for term, own in terms.items() if np.count_nonzero(own) == 1}
-    chosen = {fitted.labels[term]: j for term, j in lone.items() if system.prior.random[j]}
-    if not chosen:
-        return []
-    if has_row_effects(fitted):
-        chosen["the residual"] = int(fitted.row_weights.argmax())
-    information = information_of(state)
-    directions = np.eye(len(information))[list(chosen.values())]
-    if (
-        has_free_scale(state) and fitted.df_resid > 1
-    ):  # The residual variance moves alone if every ρ follows it.
-        chosen["the residual"], directions = -1, np.vstack([directions, np.append(~system.prior.angular, 1)])
-    information = directions @ information @ directions.T
-    information += ROUNDING * np.eye(len(information)) * (information.diagonal() < ROUNDING)
-    roots = np.sqrt(np.maximum(information.diagonal(), ROUNDING))
-    values, vectors = np.linalg.eigh(information / roots / roots[:, None])
-    involved = np.square(vectors[:, np.abs(values) < _UNIDENTIFIED]).sum(axis=1) > _UNIDENTIFIED
-    return [label for label, own in zip(chosen, involved, strict=True) if own] if involved.sum() > 1 else []
+def _overlap(fitted: Fitted) -> Callable[[Array], Array] | None:
+    """Correlated slopes on related variables split their joint variance, in proportion to their own."""
+    design, frame, sets = fitted.design, fitted.dataset.frame, []
+    for grouping, effects in zip(design.space.groupings, design.effects, strict=True):
+        tensors = design.tensors_of(grouping)
+        varying = np.concatenate([np.full(tensor.size, bool(tensor.product.keys)) for tensor in tensors])
+        functions = effects.correlated[varying[effects.correlated]]
+        if len({design.owners[j].product.term for j in effects.subspace[functions]}) < 2:
+            continue
+        factors: Any = {key for tensor in tensors for key in tensor.product.keys}
+        rows = frame[complete_rows(frame, fitted.reader.columns(factors))]
+        columns = DenseRows(tensors).rows(fitted.reader.values(rows, factors), len(rows))[:, functions]
+        sets.append((effects, functions, gram(columns, counts_of(rows) / counts_of(rows).sum())))
+
+    def overlap(rho: Array) -> Array:
+        factors = np.ones(len(rho) + 1)
+        for effects, functions, products in sets:
+            loading = effects.loading(rho)[functions]
+            factors[effects.subspace[functions]] = (loading * (products @ loading)).sum() / (loading**2).sum()
+        return factors
+
+    return overlap if sets else None

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ssanova.families.distribution import ScaleRule
 from ssanova.inference.fitted import Fitted
-from ssanova.inference.variances import has_row_effects, unidentified_variances
+from ssanova.inference.variances import boundless_variances, has_row_effects
 from ssanova.report.text import number
 
 _FEW_CLUSTERS = 10
@@ -22,6 +22,11 @@ def cautions(fitted: Fitted) -> Iterator[str]:
         yield "The fit did not converge. Simplify the model, or check the data for extreme values."
     if fitted.sandwich is not None and 0 < fitted.sandwich.clusters < _FEW_CLUSTERS:
         yield f"With only {fitted.sandwich.clusters} clusters, the sandwich is unreliable. Consider re()."
+    if boundless := boundless_variances(fitted):
+        yield (
+            f"The response hardly varies within the groups of {', '.join(boundless)}, so that variance stopped at a "
+            "limit, and it and the standard errors are too small. Fit one row for each group instead."
+        )
     if estimate.capped:
         yield (
             f"The rank of {', '.join(estimate.capped)} ended at its cap, so the fit may miss finer "
@@ -31,12 +36,15 @@ def cautions(fitted: Fitted) -> Iterator[str]:
 
 def variance_cautions(fitted: Fitted) -> Iterator[str]:
     """What must be known before the variances are read. Predictions do not suffer from it."""
-    if confounded := unidentified_variances(fitted):
+    names = [fitted.labels.get(term, "the residual") for term in fitted.unidentified]
+    if len(names) > 1:
+        related = any(factor.call in ("ped", "kernel") for factor in fitted.factors(fitted.unidentified))
         yield (
-            f"The data cannot split the variance among {', '.join(confounded)}: many splits fit "
-            "equally well, as the intervals of the variances show. Remove a term, or add other kinds of "
-            "relatives."
+            f"The data cannot split the variance among {', '.join(names)}: many splits fit equally well, as the "
+            f"intervals of the variances show. Remove a term{', or add other kinds of relatives' * related}."
         )
+    elif names:
+        yield f"The data say nothing of the variance of {names[0]}, which other terms already hold. Remove one."
 
 
 def noise_notes(fitted: Fitted) -> Iterator[str]:

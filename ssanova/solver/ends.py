@@ -3,8 +3,9 @@
 The parameters are ρ and, last, the log of the scale. A `Quantity` is a function of them.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from ssanova.solver.criteria import REML, Score
 from ssanova.solver.problem import Problem
 from ssanova.solver.reweighting import ROUNDING
 from ssanova.solver.search import ACCEPTABLE, LONGEST_STEP, NEAR, spectrum
-from ssanova.solver.system import System
+from ssanova.solver.system import NUDGE, System
 from ssanova.solver.tuning import State
 from ssanova.support.arrays import Array
 
@@ -22,22 +23,33 @@ _BOUNDLESS = 9.0  # A log ratio of variances that is as good as infinite.
 
 @dataclass(frozen=True, eq=False)
 class Quantity:
-    """The log of a variance, or of the ratio of two. Each is Σ weights·(1/λ, then 1), times the scale."""
+    """The log of a variance, or of the ratio of two. Each is Σ weights·(1/λ, then 1), times the scale.
+
+    `overlap` gives, at any ρ, a factor for each of a ratio's weights.
+    """
 
     above: Array
     below: Array | None = None
+    overlap: Callable[[Array], Array] | None = None
 
     def at(self, point: Array) -> tuple[float, Array]:
         """Its value and gradient."""
-        value, gradient = _log_sum(self.above, point)
-        if self.below is None:
-            return value + point[-1], np.append(gradient, 1)
-        other, other_gradient = _log_sum(self.below, point)
-        return value - other, np.append(gradient - other_gradient, 0)
+        parts = np.append(np.exp(-point[:-1]), 1)
+        slopes = -np.diag(np.append(np.ones(len(point) - 1), 0))  # Of the parts' logs.
+        if self.overlap is not None:
+            factors = [self.overlap(point[:-1] + step) for step in NUDGE * np.eye(len(point))[:, :-1]]
+            parts, slopes = parts * factors[-1], slopes + np.log(factors / factors[-1]) / NUDGE
+
+        def log_sum(weights: Array) -> tuple[float, Array]:
+            return float(np.log(weights @ parts)), slopes @ (weights * parts) / (weights @ parts)
+
+        value, gradient = log_sum(self.above)
+        other, other_gradient = (-point[-1], -np.eye(len(point))[-1]) if self.below is None else log_sum(self.below)
+        return value - other, gradient - other_gradient
 
     def vanished(self, point: Array) -> float:
         """Its value once only the scale's part is left above."""
-        left = Quantity(self.above * (np.arange(len(point)) == len(point) - 1), self.below)
+        left = replace(self, above=self.above * (np.arange(len(point)) == len(point) - 1))
         return left.at(point)[0] if self.above[-1] else -np.inf
 
 
@@ -45,11 +57,6 @@ class End(NamedTuple):
     value: float  # Of the quantity. It is infinite if the likelihood never falls far enough.
     point: Array
     system: System
-
-
-def _log_sum(weights: Array, point: Array) -> tuple[float, Array]:
-    parts = weights * np.append(np.exp(-point[:-1]), 1)
-    return float(np.log(parts.sum())), -parts[:-1] / parts.sum()
 
 
 def has_free_scale(state: State) -> bool:
@@ -67,9 +74,8 @@ def with_scale(score: Score, reml: REML, scale: float) -> tuple[Array, Array]:
 
 
 def information_of(state: State) -> Array:
-    """The average information in ρ and the log of the scale, for a state with random terms."""
-    system: Any = state.system
-    return _bordered(system.average_information(state.scale), system, state.scale)
+    """The average information in ρ and the log of the scale."""
+    return _bordered(state.system.average_information(state.scale), state.system, state.scale)
 
 
 def _bordered(hessian: Array, system: System, scale: float) -> Array:
@@ -129,18 +135,19 @@ class Profiler:
                 step = _step(
                     gradient, hessian, stiffness, direction * slope, target - score.value, free & ~blocked
                 )
+            gone = own.any() and direction < 0 and (point > self._vanishing + LONGEST_STEP)[own].all()
+            if score.value < target and gone:
+                return End(quantity.vanished(point), point, system)
+            far = direction * (value - estimate) > _BOUNDLESS and _is_unbounded(quantity, direction, value)
+            capped = own.any() and direction > 0 and (point <= self._lower)[own].all()
+            if score.value < target and (far or (capped and free[own].any())):
+                return End(direction * np.inf, point, system)
             if (
                 abs(step @ hessian @ step) < NEAR / 2
                 and abs(target - score.value) < 10 * NEAR
                 and abs(step @ slope) < NEAR
             ):
                 return End(value + step @ slope, point, system)
-            gone = own.any() and direction < 0 and (point > self._vanishing + LONGEST_STEP)[own].all()
-            if score.value < target and gone:
-                return End(quantity.vanished(point), point, system)
-            far = direction * (value - estimate) > _BOUNDLESS and _is_unbounded(quantity, direction, value)
-            if score.value < target and far:
-                return End(direction * np.inf, point, system)
             reach = LONGEST_STEP * 0.9**turn
             step *= min(1, reach / max(np.abs(step[(stiffness > ACCEPTABLE) | own]).max(initial=0), reach))
             try:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -11,6 +11,14 @@ from ssanova.solver.problem import ChunkRows, Predictor, Problem
 from ssanova.solver.products import quadratic_forms
 from ssanova.solver.system import System
 from ssanova.support.arrays import Array
+
+
+class Alternative(NamedTuple):
+    """The posterior at another value of a weakly determined variance."""
+
+    ratio: float  # Its scale over the fit's.
+    posterior: "Posterior"
+    in_freedom: bool  # Whether Satterthwaite's degrees of freedom already allow for that variance.
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,8 +32,8 @@ class Posterior:
     system: Any
     covariance: Array
     shifts: Array
-    # Posteriors at other values of weakly determined variances, each with its scale over the fit's.
-    alternatives: tuple[tuple[float, "Posterior"], ...] = ()
+    steps: tuple[tuple[float, Array], ...] = ()  # Each shift is this share of the move to this ρ.
+    alternatives: tuple[Alternative, ...] = ()
 
     @classmethod
     def of(cls, system: System) -> "Posterior":
@@ -51,7 +59,7 @@ class Posterior:
     def own_variances(self, random_rows: csr_array) -> Array:
         """What is unknown of the random effects, given the dense coefficients."""
         own = self.system.random_variances(random_rows)
-        others = (ratio * other.own_variances(random_rows) for ratio, other in self.alternatives)
+        others = (ratio * other.own_variances(random_rows) for ratio, other, _ in self.alternatives)
         return own + np.maximum(sum(other - own for other in others) / 2, 0)
 
     def variances(self, rows: Array, random_rows: csr_array) -> Array:

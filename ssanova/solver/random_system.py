@@ -157,10 +157,6 @@ class RandomSystem(System):
             self.shrinkage - self.equations.solved(self.prior, self.rho + NUDGE * chosen).shrinkage
         ) / NUDGE
 
-    def average_information(self, scale: float) -> Array:
-        """Of −2 log-likelihood at a known scale."""
-        return (self.moved.T @ self.penalised(self.moved) - self.pull) / scale
-
     def curvature(self, scale: float) -> Array:
         random, layout, average = self.prior.random, self._layout, self.average_information(scale)
         # Far below its optimum, a variance moves as Newton's method would move it on its own scale.
@@ -183,14 +179,19 @@ class RandomSystem(System):
             average[np.ix_(own.parameters, own.parameters)] += halves @ halves.T
         return np.where(random | random[:, None], average, super().curvature(scale))
 
-    def covariance_slopes(self) -> Array:
+    def covariance_slope(self, direction: Array) -> Array:
+        rates = np.tensordot(direction, self._covariance_slopes, 1)
+        return super().covariance_slope(direction) + self.unscaled(rates)
+
+    @cached_property
+    def _covariance_slopes(self) -> Array:
         slopes, layout = np.zeros((len(self.rho), *self.inverse.shape)), self._layout
         spreads, pulled = list(layout.split(self._spread)), list(layout.split(layout.penalised(self._spread)))
         for grouping, j, rate in self._rates():
             own, other = (
                 part.reshape(-1, self.dense_count) for part in (rate @ spreads[grouping], pulled[grouping])
             )
-            slopes[j] = -self.unscaled(own.T @ other)
+            slopes[j] = -own.T @ other
         return slopes
 
     @cached_property

@@ -217,6 +217,15 @@ class System:
         """The scale of a criterion's curvature in each parameter: Σ a·(1 − a) over its shrinkage factors."""
         return self.shrinkage - self._overlap.diagonal()
 
+    def average_information(self, scale: float) -> Array:
+        """Of −2 log-likelihood at a known scale."""
+        return (self.moved.T @ self.penalised(self.moved) - self.pull) / scale
+
+    def covariance_slope(self, direction: Array) -> Array:
+        """The derivative of the dense coefficients' covariance along a direction of ρ."""
+        rates = direction @ self.prior.membership
+        return -self.unscaled((self.inverse[:, rates != 0] * rates[rates != 0]) @ self.inverse[rates != 0])
+
     def curvature(self, scale: float) -> Array:
         """The second derivatives of D/σ² + log|A|."""
         return np.diag(self.penalties / scale + self.shrinkage) - 2 * self.pull / scale - self._overlap

@@ -95,12 +95,14 @@ def marginal_likelihood(problem: Problem, state: State) -> Approximation:
     return Approximation() if problem.basis.layout is None or state.likelihood.family.quadratic else Laplace()
 
 
-def by_reml(problem: Problem, state: State, lowest: Array, highest: Array) -> State:
-    """REML's nearest minimum within some bounds on ρ, which is the state itself if REML chose that."""
+def by_reml(problem: Problem, state: State, lowest: Array, highest: Array, chosen: bool) -> State:
+    """REML's nearest minimum within some bounds on ρ, which is the state itself if REML has `chosen` that."""
     found = ruled(
         problem, state, approximation=marginal_likelihood(problem, state), lowest=lowest, highest=highest
     )
-    return state if found is state or not len(lowest) else tuned(problem, found, trial=True)
+    if not len(lowest) or (found is state and chosen):
+        return state
+    return tuned(problem, searched(problem, state, state.system.rho) if found is state else found, trial=True)
 
 
 def begun(
@@ -276,6 +278,15 @@ def refitted(problem: Problem, state: State, rho: Array, free: Array) -> State:
         working = replace(state, rules=replace(state.rules, approximation=Approximation()))
         return searched(problem, working, rho, state.limits.pinned(rho, free))
     return replace(settled(problem, found, FINE, trial=True), limits=state.limits)
+
+
+def without_unseen_variances(problem: Problem, state: State) -> State:
+    """A random term that the unpenalised ones span has no likelihood, and would only inflate their errors."""
+    system, limits = state.system, state.limits
+    unseen = system.prior.random & ~system.prior.angular & (system.rho < limits.vanishing)
+    if not unseen.any() or not (unseen := unseen & (system.stiffness < FINE**1.5)).any():
+        return state
+    return searched(problem, state, np.where(unseen, limits.upper, system.rho))
 
 
 def gain_from(problem: Problem, state: State, chosen: Array) -> float:

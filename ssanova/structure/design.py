@@ -118,6 +118,15 @@ class Design:
             blocks.append(_crossed(incidence, self._functions(grouping, values, length, chosen)))
         return blocks[0] if len(blocks) == 1 else scipy.sparse.hstack(blocks, format="csr")
 
+    def prior_variances(self, values: Values, length: int, chosen: Sequence[Tensor], rho: Array) -> Array:
+        """The variance of some random tensors at some rows, for a typical holder with no data."""
+        total = np.zeros(length)
+        for grouping, effects, used in self._used(chosen):
+            if used:
+                rows = self._functions(grouping, values, length, chosen) @ effects.loading(rho)
+                total += grouping.own_variance * np.square(rows).sum(axis=1)
+        return total
+
     def strangers(
         self, values: Values, length: int, chosen: Sequence[Tensor], rho: Array
     ) -> Iterator[tuple[Grouping, Array]]:
