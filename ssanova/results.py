@@ -235,7 +235,8 @@ class SSANOVAResults:
         Returns
         -------
         DataFrame
-            In the variables' own units. "Intercept" is the level where each of them is 0.
+            In the variables' own units. "Intercept" is the level where each of them is 0. For random curves
+            the table describes the straight line through each curve, and leaves out its shape about that line.
         """
         return random_covariance(self._fitted, grouping)
 

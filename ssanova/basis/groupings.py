@@ -72,10 +72,16 @@ class Subjects:
 
 
 class Relatives:
-    """The people in the data, with a covariance that is given. Others get their effects from these."""
+    """The people in the data, with a covariance that is given. Others get their effects from these.
 
-    def __init__(self, key: Hashable, covariance: csr_array, observed: Array) -> None:
+    People with equal `genomes` are identical twins, for whom the first stands.
+    """
+
+    def __init__(self, key: Hashable, covariance: csr_array, observed: Array, genomes: Array) -> None:
         self.keys: tuple[Hashable, ...] = (key,)
+        _, first, places = np.unique(genomes, return_index=True, return_inverse=True)
+        self._standing = first[places]
+        observed = np.unique(self._standing[observed])
         self.covariance, self.observed, self.observed_count = covariance, observed, len(observed)
         self.places = np.full(covariance.shape[0], -1)
         self.places[observed] = np.arange(len(observed))
@@ -104,12 +110,12 @@ class Relatives:
         return (chosen @ self.covariance)[:, self.observed]
 
     def incidence(self, values: Values) -> csr_array:
-        people = values[self.keys[0]]
+        people = self.identities(values)
         own = _indicator(self.places[people], self.observed_count)
         return own if (self.places[people] >= 0).all() else own + self._outsiders(people) @ self.precision
 
     def unexplained(self, values: Values) -> Array:
-        people = values[self.keys[0]]
+        people = self.identities(values)
         if not (outside := self.places[people] < 0).any():
             return np.zeros(len(people))
         shared = self._outsiders(people)
@@ -119,7 +125,7 @@ class Relatives:
         return np.where(outside, np.maximum(remainder, 0), 0)
 
     def identities(self, values: Values) -> Array:
-        return values[self.keys[0]]
+        return self._standing[values[self.keys[0]]]
 
 
 class Lineage:

@@ -89,6 +89,10 @@ def refuse_foreign_groups(text: str) -> None:
         raise SSANOVAError(
             f"re() takes one variable. For each pair of levels, write re({found[1]}):re({found[2]})."
         )
+    if found := re.search(r"\bre\(\s*([^\W\d]\w*)\s*([/*])\s*([^\W\d]\w*)\s*\)", text):
+        raise SSANOVAError(
+            f"re() takes one variable. Write re({found[1]}){found[2]}re({found[3]}), or wrap arithmetic in I()."
+        )
     if found := _LME4_TERM.search(text):
         random = re.sub(r"[\w.]+", r"re(\g<0>)", "".join(found[3].split()))
         random = f"({random})" if "/" in random else random

@@ -190,10 +190,10 @@ class SubjectCoder(LevelCoder):
         self.expression, self.columns = expression, expression.columns
         ids = normalise_ids(pd.Series(as_columns(value)[0].unique())).unique()
         self.levels = ids.sort_values() if ids.dtype.kind == "i" else observed_levels(pd.Series(ids))
-        self.ordered, self.contrasts = False, None
+        self.ordered, self.contrasts, self._ids = False, None, normalise_ids(self.levels)
 
     def positions(self, distinct: pd.Index) -> Array:
-        known = self.levels.get_indexer(normalise_ids(distinct))
+        known = self._ids.get_indexer(normalise_ids(distinct))
         return np.where(known < 0, -1 - np.arange(len(known)), known)
 
 

@@ -25,6 +25,7 @@ from ssanova.support.ids import (
 from ssanova.support.matrices import check_positive_semidefinite, check_symmetric, labelled_square
 
 MAX_KERNEL_OBJECTS = 6_000
+_STRANGERS = " Add people with no known relatives by Kinship.from_pedigree(..., unrelated=ids)."
 
 
 class RowIds:
@@ -83,7 +84,8 @@ class ObjectCoder(Coder):
         return dict(zip(self.columns, self.ids.parts(data), strict=True))
 
     def encode(self, frame: pd.DataFrame) -> Array:
-        return locate_ids(self.ids.of(frame), self.ids.labels, self.ids.what)
+        remedy = _STRANGERS if isinstance(self.source, Kinship) else ""
+        return locate_ids(self.ids.of(frame), self.ids.labels, self.ids.what, remedy)
 
 
 class EmbeddingCoder(ObjectCoder):

@@ -50,11 +50,22 @@ class Reader:
             self._prepare(factor, scope, data)
         self._columns = {factor: coder.columns for factor, coder in self.coders.items()}
         self._columns |= {f: [n for e in found for n in e.columns] for f, found in self.expressions.items()}
+        self._refuse_two_spellings()
         if self.formula.response.call:
             raise SSANOVAError(f"The response cannot be {self.formula.response.label}.")
         for name in set(self.columns([self.formula.response])) & set(self.columns(self.formula.factors)):
             if self.expressions[self.formula.response][0].is_column:
                 raise SSANOVAError(f"The response {name!r} is also among the predictors.")
+
+    def _refuse_two_spellings(self) -> None:
+        """They would pass for two independent effects."""
+        seen: dict[Any, Factor] = {}
+        for factor, coder in self.coders.items():
+            first = seen.setdefault((factor.call, factor.arguments, factor.by, *coder.columns), factor)
+            if first != factor:
+                raise SSANOVAError(
+                    f"{first.label} and {factor.label} match the same ids. Write it the same way everywhere."
+                )
 
     def _prepare(self, factor: Factor, scope: Scope, data: pd.DataFrame) -> None:
         codes = {name: code for name, code in factor.options.items() if name != "by"}
@@ -72,6 +83,12 @@ class Reader:
                 if id_code is None
                 else scope.spelling.columns.get(id_code) or str(scope.constant(id_code))
             )
+            column = scope.spelling.columns.get(first)
+            if factor.call == "ped" and column is not None and column not in scope.context:
+                raise SSANOVAError(
+                    f"ped() takes a Kinship, but {column!r} is a column. Write ped(kinship, id={column!r}), or "
+                    f"re({column}) for unrelated subjects."
+                )
             source = scope.constant(first)
             if factor.call == "kernel" and callable(source):
                 self.coders[factor] = FunctionCoder(source, id, data, factor.label)

@@ -109,6 +109,9 @@ class Formula:
         for term in written:
             if frozenset(term.factors) not in self._by_factors or _freedom(term.factors[0]):
                 self._by_factors[frozenset(term.factors)] = term
+        for term in written:
+            if _is_line_of_a_curve(term, written):
+                self._by_factors.pop(frozenset(term.factors), None)
         distinct = list(self._by_factors.values())
         self.offsets = [term.factors[0] for term in distinct if term.factors[0].call == "offset"]
         self.terms = [term for term in distinct if term.factors[0].call != "offset"]
@@ -237,6 +240,17 @@ class Formula:
 
 def _smooths(factor: Factor, arguments: tuple[str, ...]) -> bool:
     return factor.call == "s" and factor.arguments == arguments and factor.by is None
+
+
+def _is_line_of_a_curve(term: Term, terms: list[Term]) -> bool:
+    """Whether a term is the x that x*re(g) brings, where a cubic s(x) already holds it."""
+    line = term.factors[0]
+    if len(term.factors) > 1 or line.call:
+        return False
+    mains = [other.factors[0] for other in terms if len(other.factors) == 1]
+    cubic = [f for f in mains if f.period is None and f.options.get("kind", "'cubic'") == "'cubic'"]
+    has_slopes = any(other.random and line in other.factors for other in terms)
+    return has_slopes and any(_smooths(factor, line.arguments) for factor in cubic)
 
 
 def _freedom(factor: Factor) -> dict[str, str]:

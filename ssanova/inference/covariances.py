@@ -12,26 +12,31 @@ from ssanova.formula.coders import LevelCoder
 from ssanova.formula.terms import Factor
 from ssanova.inference.fitted import Fitted
 from ssanova.passes.dense import DenseRows
-from ssanova.support.errors import unknown_name
+from ssanova.support.errors import SSANOVAError, listing, unknown_name
 
 
 def random_covariance(fitted: Fitted, name: Any) -> pd.DataFrame:
     """The level is that where every number is 0 and every factor has its first level, as in lme4."""
-    design, named = fitted.design, dict[str, int]()
-    for place, grouping in enumerate(design.space.groupings[: -1 if fitted.row_weights.any() else None]):
-        factors: Any = grouping.keys
-        named |= dict.fromkeys(
-            [":".join(f.label for f in factors), ":".join(fitted.reader.columns(factors))], place
-        )
+    design, named = fitted.design, dict[str, set[int]]()
+    groupings = design.space.groupings[: -1 if fitted.row_weights.any() else None]
+    labels = [":".join(factor.label for factor in own.keys) for own in groupings]  # type: ignore[attr-defined]
+    for place, grouping in enumerate(groupings):
+        for own in (labels[place], ":".join(fitted.reader.columns(grouping.keys))):  # type: ignore[arg-type]
+            named.setdefault(own, set()).add(place)
     if str(name) not in named:
         raise unknown_name("grouping", name, named)
-    tensors, effects = design.tensors_of(design.space.groupings[named[name]]), design.effects[named[name]]
+    place, *others = sorted(named[str(name)])
+    if others:
+        choices = listing([labels[k] for k in (place, *others)])
+        raise SSANOVAError(f"The grouping {name!r} is ambiguous. Choose from: {choices}.")
+    tensors, effects = design.tensors_of(groupings[place]), design.effects[place]
     linear = np.concatenate(
         [np.full(len(s.variances), not any(s.part.smooth)) for t in tensors for s in t.spans]
     )
     rows = dict(contrast for tensor in tensors for contrast in _contrasts(fitted, tensor, tensors))
     loading = np.array(list(rows.values()))[:, linear] @ effects.loading(fitted.system.rho)[linear]
-    return pd.DataFrame(fitted.prior_scale * loading @ loading.T, list(rows), list(rows))
+    names = pd.Index(list(rows), name=None if linear.all() else "line through each curve")
+    return pd.DataFrame(fitted.prior_scale * loading @ loading.T, list(rows), names)
 
 
 def _contrasts(fitted: Fitted, tensor: Tensor, tensors: list[Tensor]) -> Iterator[tuple[str, Any]]:

@@ -14,6 +14,7 @@ from ssanova.support.ids import normalise_ids
 
 # How files write an unknown parent. Each is an ordinary id if somebody's own row has it.
 _PLACEHOLDERS = (0, -1, -9, "", ".", "-", "?", "NA", "N/A", "<NA>", "nan", "NaN", "None", "NULL", "unknown")
+_MOST_IN_A_BIRTH = 3
 _NOT_IDENTICAL = ("dz", "dizygotic", "fraternal")
 
 
@@ -177,7 +178,14 @@ def _twin_sets(column: pd.Index, families: Array) -> Array:
             "a code of its own, and leave it missing for everyone else, fraternal twins too."
         )
     single = np.append(marks.isin(_PLACEHOLDERS), True)[codes]
-    return np.where(single, UNKNOWN, families * len(marks) + codes)
+    sets = np.where(single, UNKNOWN, families * len(marks) + codes)
+    is_flag = [str(mark) for mark in marks[~marks.isin(_PLACEHOLDERS)]] == ["1"]
+    if is_flag and (size := np.unique(sets[~single], return_counts=True)[1].max()) > _MOST_IN_A_BIRTH:
+        raise SSANOVAError(
+            f"The twins column {column.name!r} is 1 for {size:,} people, as a flag would be. Give each set of "
+            "identical twins a code of its own. If these are all one clone, use another code than 1."
+        )
+    return sets
 
 
 def _disagreeing(person_by_row: Array, values: Array) -> Array:

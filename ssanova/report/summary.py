@@ -23,6 +23,7 @@ from ssanova.support.errors import listing, warn
 _WEIGHTS = {"weights": "Weights", "freq_weights": "Frequencies", "sampling_weights": "Sampling weights"}
 _MOST_PATTERNS = 10
 _COLLINEAR = 5.0
+_VANISHED = 1e-5  # The share at which the search leaves a variance of zero.
 _CORRELATED = 0.95
 _FEWEST_FOR_CORRELATIONS, _ROWS_FOR_CORRELATIONS = 10, 5_000
 
@@ -37,6 +38,8 @@ class Results(Protocol):
     def params(self) -> pd.Series: ...
     @property
     def bse(self) -> pd.Series: ...
+    @property
+    def param_df(self) -> pd.Series: ...
     @property
     def tvalues(self) -> pd.Series: ...
     @property
@@ -70,14 +73,7 @@ def summarise(fitted: Fitted, results: Results, alpha: float, dcor: DcorTable | 
     measures = {"Log-likelihood": results.llf, "Deviance": results.deviance, "AIC": results.aic}
     tables, notes = [_fit_table(fitted, results, measures)], list(_data_notes(fitted))
     if len(intervals):
-        tables.append(
-            _parameter_table(
-                results,
-                intervals,
-                alpha,
-                "z" if np.isinf(fitted.error_freedom) and fitted.doubt is None else "t",
-            )
-        )
+        tables.append(_parameter_table(fitted, results, intervals, alpha))
     if fitted.formula.terms:
         anova = results.anova(alpha)
         tables.append(_anova_table(anova, fitted.effect_name))
@@ -132,7 +128,8 @@ def _fit_table(fitted: Fitted, results: Results, measures: Mapping[str, float]) 
 
 def _method(fitted: Fitted) -> str:
     options = fitted.options
-    method = options.method.upper() + ("" if options.method == "reml" else f", alpha {options.alpha:g}")
+    name = "EP" if fitted.task.propagated and options.method == "reml" else options.method.upper()
+    method = name + ("" if options.method == "reml" else f", alpha {options.alpha:g}")
     return (method if options.smoothing is None else "smoothing given") + ", select" * options.select
 
 
@@ -178,10 +175,13 @@ def _interval_columns(alpha: float) -> dict[str, tuple[str, Callable[..., str]]]
     return {"lower": (f"[{alpha / 2:.6g}", number), "upper": (f"{1 - alpha / 2:.6g}]", number)}
 
 
-def _parameter_table(results: Results, intervals: pd.DataFrame, alpha: float, letter: str) -> Table:
+def _parameter_table(fitted: Fitted, results: Results, intervals: pd.DataFrame, alpha: float) -> Table:
+    letter = "z" if np.isinf(fitted.error_freedom) and fitted.doubt is None else "t"
     frame = intervals.set_axis(["lower", "upper"], axis=1)
     frame = frame.assign(coef=results.params, se=results.bse, z=results.tvalues, p=results.pvalues)
     columns: dict[str, Any] = {"coef": ("coef", number), "se": ("std err", number)}
+    if fitted.doubt is not None:
+        frame["df"], columns["df"] = results.param_df, ("df", lambda df: f"{df:.1f}" if df < 100 else f"{df:.0f}")
     columns |= {
         "z": (letter, lambda z: f"{z:.2f}" if abs(z) < 1e4 else number(z, 2)),
         "p": (f"P>|{letter}|", pvalue),
@@ -226,6 +226,7 @@ def _correlation_notes(fitted: Fitted) -> Iterator[str]:
 
 
 def _variance_table(variances: pd.DataFrame, alpha: float) -> Table:
+    variances.loc[(variances["lower"] == 0) & (variances["share"] < _VANISHED), "variance"] = 0
     # A fixed residual variance, such as the logistic's, has no interval.
     variances.loc[variances["lower"] == variances["upper"], ["lower", "upper"]] = np.nan
     columns: dict[str, Any] = {"variance": ("variance", number), **_interval_columns(alpha)}
@@ -242,30 +243,43 @@ def _variance_notes(fitted: Fitted, variances: pd.DataFrame) -> Iterator[str]:
         coder: Any = fitted.reader.coders[factor]
         yield from filter(None, [coder.source.repair])
         if factor.label in variances.index:
-            name = "Heritability" if _is_direct(fitted, factor) else "Familial share"
-            share = variances.loc[factor.label, "share"]
-            yield f"{name}, given the covariates: {share:.3f}, the share of {factor.label}."
+            yield _share_note(fitted, factor, variances.loc[factor.label])
+    if len(fitted.unidentified) > 1:
+        yield "Each variance is tested given the others, so those that can stand in for one another get large p-values."
     if fitted.task.propagated:
-        yield "The fit is by expectation propagation. Its effects are those for a given subject or family."
+        yield "The fit is by expectation propagation (EP). Its effects are those for a given subject or family."
     if (link := fitted.family.link).latent_variance is not None:
         yield f"Variances are on the latent ({link.name}) scale. One trial's is {link.latent_variance:.3g}."
     elif not fitted.family.quadratic:
         yield f"Variances are on the {link.name} scale."
 
 
+def _share_note(fitted: Fitted, factor: Factor, row: pd.Series) -> str:
+    coder: Any = fitted.reader.coders[factor]
+    additive = fitted.structure.domains.kinds[factor] == "additive"
+    direct = additive and _is_direct(fitted, factor)
+    interval = f"{row['share_lower']:.3f} to {row['share_upper']:.3f}"
+    unknown = fitted.formula.find(factor.label) in fitted.unidentified
+    share = f"not identified ({interval})" if unknown else f"{row['share']:.3f} ({interval})"
+    note = f"{'Heritability' if direct else 'Familial share'}, given the covariates: {share}, the share of {factor.label}."
+    return note + f" It is the heritability if {coder.columns[-1]!r} names each row's own individual." * (
+        additive and not direct
+    )
+
+
 def _is_direct(fitted: Fitted, factor: Factor) -> bool:
-    """Whether a `ped` term is the additive effect of each row's own genes, and not of a parent's."""
-    if fitted.structure.domains.kinds[factor] != "additive":
+    """Whether a `ped` term surely holds each row's own genes, and not a parent's."""
+    coder: Any = fitted.reader.coders[factor]
+    domains, descent = fitted.structure.domains, coder.source.descent
+    people = {f: domains.clouds[f].points[:, 0] for f in fitted.formula.factors if f.call == "ped"}
+    if len(people[factor]) < max(map(len, people.values())):
         return False
-    coders: Any = fitted.reader.coders
-    own, domains = coders[factor], fitted.structure.domains
-    people = {f: len(domains.clouds[f].points) for f in fitted.formula.factors if f.call == "ped"}
-    if own.source.descent is None or own.columns[-1] == own.source.ids.name:
-        return people[factor] == max(people.values())
-    # Under another name, ids that are all parents and have several rows each are those of dams or sires.
-    descent = own.source.descent
-    parents = np.isin(descent.genomes[domains.clouds[factor].points[:, 0]], descent.inheritance.indices)
-    return people[factor] == max(people.values()) and not parents.all()
+    if not coder.ids.stated or coder.columns[-1] == coder.source.ids.name:
+        return True
+    # Under another name, ids that are all parents, or that repeat, may be those of dams or sires.
+    if descent is None:
+        return len(people[factor]) == domains.row_count
+    return not np.isin(descent.genomes[people[factor]], descent.inheritance.indices).all()
 
 
 def _pattern_table(fitted: Fitted) -> Table:

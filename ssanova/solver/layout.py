@@ -15,8 +15,10 @@ from scipy.sparse import csr_array
 from ssanova.solver.correlations import correlation_root, root_slopes
 from ssanova.solver.pattern import Pattern
 from ssanova.support.arrays import Array
+from ssanova.support.errors import SSANOVAError
 
 MAX_DENSE = 6_000
+MAX_ENTRIES = 100_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,13 +80,17 @@ class Layout:
 
     def __init__(self, effects: Sequence[Effects], links: csr_array) -> None:
         self.effects, shapes = effects, [own.shape for own in effects]
-        self.subspace = np.concatenate([np.tile(own.subspace, own.shape[0]) for own in effects])
-        self.variance = np.concatenate([np.tile(own.variance, own.shape[0]) for own in effects])
         self.angle_count = sum(len(own.angles) for own in effects)
         self.log_determinant = sum(own.log_determinant * own.shape[1] for own in effects)
         related = scipy.sparse.block_diag([own.precision for own in effects], "csr")
         sizes = np.concatenate([np.full(*shape) for shape in shapes])
-        holders, linked = np.repeat(np.arange(len(sizes)), sizes), csr_array(links + abs(related))
+        linked = csr_array(links + abs(related))
+        if (entries := int(sizes @ ((linked != 0) @ sizes))) > MAX_ENTRIES:
+            raise SSANOVAError(
+                f"The random terms need a matrix of {entries:,} entries; the limit is {MAX_ENTRIES:,}. Each of a "
+                "subject's functions is linked to each of its relatives'. Use fewer random slopes or curves."
+            )
+        holders = np.repeat(np.arange(len(sizes)), sizes)
         self.pattern = pattern = Pattern(linked if sizes.max() == 1 else linked[holders][:, holders])
         # For each entry, the holders' precision, and its place among the k × k moments of all groupings.
         weights = pattern.values(related if sizes.max() == 1 else related[holders][:, holders])
@@ -115,7 +121,7 @@ class Layout:
     def repeated(self, matrices: Sequence[Array]) -> csr_array:
         """The matrix that `mapped` applies."""
         if not self.angle_count:
-            return scipy.sparse.diags_array(self.mapped(matrices, np.ones(len(self.subspace))), format="csr")
+            return scipy.sparse.diags_array(self.mapped(matrices, np.ones(self.pattern.size)), format="csr")
         eyes = (scipy.sparse.eye_array(own.shape[0]) for own in self.effects)
         blocks = [scipy.sparse.kron(eye, csr_array(m), "coo") for eye, m in zip(eyes, matrices, strict=True)]
         return csr_array(scipy.sparse.block_diag(blocks, "csr"))

@@ -188,9 +188,10 @@ class Domains:
         """The people of a `ped` term, with their covariance."""
         coder = self.reader.coders[factor]
         assert isinstance(coder, ObjectCoder)
-        observed = self.clouds[factor].points[:, 0]
+        observed, descent = self.clouds[factor].points[:, 0], coder.source.descent
+        people = np.arange(len(coder.source.ids))
         if factor not in shapes:
-            return Relatives(factor, 2 * coder.source.matrix, observed)
+            return Relatives(factor, 2 * coder.source.matrix, observed, people if descent is None else descent.genomes)
         # Strangers' constant covariance belongs to the intercept. What is left is block-diagonal.
         kernel, unrelated = Matern(shapes[factor]), self._unrelated(factor)
         covariance, floor = self._pedigree_kernels[factor].copy(), kernel.at(np.sqrt([unrelated]))
@@ -198,7 +199,7 @@ class Domains:
             1 - floor
         )
         covariance.setdiag(1)
-        return Relatives(factor, covariance, observed)
+        return Relatives(factor, covariance, observed, people)
 
     def _unrelated(self, factor: Factor) -> float:
         return self.options[factor].get("unrelated", 20.0)

@@ -38,7 +38,7 @@ def normalise_ids(values: Any) -> pd.Index:
     return canonical.take(codes).rename(ids.name)
 
 
-def locate_ids(wanted: Any, labels: pd.Index, what: str) -> Array:
+def locate_ids(wanted: Any, labels: pd.Index, what: str, remedy: str = "") -> Array:
     """The position of each wanted id in `labels`. `what` names their owner in errors, as "the kinship"."""
     if isinstance(wanted, pd.MultiIndex) and wanted.nlevels == labels.nlevels > 1:
         levels = _normalised_levels(labels)  # Many times faster than tuples, which the errors need.
@@ -51,7 +51,7 @@ def locate_ids(wanted: Any, labels: pd.Index, what: str) -> Array:
     positions = known.get_indexer(ids)
     if (positions < 0).any():
         absent = ids[positions < 0].unique()
-        raise SSANOVAError(f"Ids not found in {what}: {listing(absent)}. Its ids are {listing(labels, 3)}.")
+        raise SSANOVAError(f"Ids not found in {what}: {listing(absent)}. Its ids are {listing(labels, 3)}.{remedy}")
     return positions
 
 
