@@ -10,6 +10,7 @@ from ssanova.inference.fitted import Fitted
 from ssanova.inference.prediction import predict
 from ssanova.solver.averaging import tuning_edf
 from ssanova.solver.problem import Predictor
+from ssanova.solver.propagation import left_out_means
 from ssanova.solver.reweighting import ROUNDING
 from ssanova.support.arrays import Array
 
@@ -31,6 +32,14 @@ class Residuals:
     @property
     def mean(self) -> pd.Series:
         return self._series(self._mean, "fitted")
+
+    @property
+    def predicted(self) -> Array:
+        """The means, but without the help of a row's own response where its random effect would follow that."""
+        fitted = self.fitted
+        if not (fitted.task.propagated and fitted.dataset.sample.resident):
+            return self._mean
+        return left_out_means(fitted.problem(), fitted.system, fitted.prior_scale)
 
     @property
     def raw(self) -> pd.Series:

@@ -37,6 +37,8 @@ def cautions(fitted: Fitted) -> Iterator[str]:
 def variance_cautions(fitted: Fitted) -> Iterator[str]:
     """What must be known before the variances are read. Predictions do not suffer from it."""
     names = [fitted.labels.get(term, "the residual") for term in fitted.unidentified]
+    if boundless_variances(fitted):
+        return
     if len(names) > 1:
         related = any(factor.call in ("ped", "kernel") for factor in fitted.factors(fitted.unidentified))
         yield (

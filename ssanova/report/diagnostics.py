@@ -61,6 +61,8 @@ class _Checks:
     def __init__(self, residuals: Residuals, seed: int) -> None:
         self.residuals, self.fitted = residuals, residuals.fitted
         self.name, self.mean = self.fitted.reader.response.name, residuals.mean.to_numpy()
+        if residuals.family.distribution.binary:
+            self.mean = residuals.predicted
         self.scale = Scale(residuals.mean, f"Fitted {self.name}", may_cut=False)
         self.scores = normal_scores(residuals, seed)
         self.label = (
