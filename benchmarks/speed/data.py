@@ -73,3 +73,18 @@ def with_gaps(eye_study, seed=0):
         for column in columns:
             data[column] = data[column].mask(data.index.isin(chosen))
     return data
+
+
+def herd(size, seed=0):
+    """Ten generations, in which 2% of the males sire all calves. The heritability is about 0.3."""
+    rng, count = np.random.default_rng(seed), size // 10
+    sire, dam, effect = np.zeros(size, int), np.zeros(size, int), rng.normal(size=size)
+    for start in range(count, size, count):
+        born, males = slice(start, start + count), np.arange(start - count, start, 2)
+        sire[born] = rng.choice(rng.choice(males, max(len(males) // 50, 2), replace=False), count) + 1
+        dam[born] = rng.choice(males + 1, count) + 1
+        effect[born] = (effect[sire[born] - 1] + effect[dam[born] - 1]) / 2 + effect[born] / np.sqrt(2)
+    x = rng.random((3, size))
+    f = np.sin(6 * x[0]) + x[1] ** 2 + np.exp(-30 * (x[2] - 0.5) ** 2)
+    data = _with_response(rng, x, f + np.sqrt(3 / 7) * effect, "gaussian")
+    return data.assign(animal=np.arange(1, size + 1), sire=sire, dam=dam)

@@ -51,7 +51,7 @@ def first_calls():
             yield row(name, n, _run(setup, fit, NUMBA_CACHE_DIR=cache)[0])
 
 
-def _with_memory(name, n, setup, formula, family="gaussian", repeats=2):
+def with_memory(name, n, setup, formula, family="gaussian", repeats=2):
     seconds, peak = _run(_IMPORTS + setup, _FIT.format(formula=formula, family=family), repeats)
     return row(name, n, seconds) | {"peak GB": peak}
 
@@ -62,16 +62,16 @@ def scaling():
             f"(simulate.four_terms('skewed', 500_000, True, {family!r}, k) for k in range({n // 500_000}))"
         )
         setup = f"import pandas as pd; data = pd.concat({pieces}, ignore_index=True)"
-        yield _with_memory(
+        yield with_memory(
             f"fit: {family}, interaction, {n * 48e-9:.2f} GB of data", n, setup, _CROSSED, family
         )
     for n in (2_400, 28_000):
         setup = f"data, pedigree = ssa.datasets.mortality({n})\n"
         setup += "kinship = ssa.Kinship.from_pedigree(pedigree, 'person', 'father', 'mother')"
         formula = "deathage ~ s(baseage)*s(edu) + s(bmi) + smoke + ped(kinship)"
-        yield _with_memory("fit: mortality with ped", n, setup, formula, repeats=4)
+        yield with_memory("fit: mortality with ped", n, setup, formula, repeats=4)
     for subjects in (500, 5_000):
         setup = f"data = simulate.subject_curves({subjects})"
-        yield _with_memory(
+        yield with_memory(
             f"fit: random curves, {subjects:,} subjects", 50 * subjects, setup, "y ~ s(x)*re(subject)"
         )

@@ -188,13 +188,19 @@ class SubjectCoder(LevelCoder):
 
     def __init__(self, expression: Expression, value: Any) -> None:
         self.expression, self.columns = expression, expression.columns
-        ids = normalise_ids(pd.Series(as_columns(value)[0].unique())).unique()
+        ids = _subject_ids(pd.Series(as_columns(value)[0].unique())).unique()
         self.levels = ids.sort_values() if ids.dtype.kind == "i" else observed_levels(pd.Series(ids))
-        self.ordered, self.contrasts, self._ids = False, None, normalise_ids(self.levels)
+        self.ordered, self.contrasts = False, None
 
     def positions(self, distinct: pd.Index) -> Array:
-        known = self._ids.get_indexer(normalise_ids(distinct))
+        known = self.levels.get_indexer(_subject_ids(distinct))
         return np.where(known < 0, -1 - np.arange(len(known)), known)
+
+
+def _subject_ids(values: Any) -> pd.Index:
+    """pandas matches no boolean with a number, though an expression may give either."""
+    ids = normalise_ids(values)
+    return ids.astype(np.int64) if ids.inferred_type == "boolean" else ids
 
 
 def learn_coder(

@@ -10,7 +10,6 @@ from ssanova.inference.fitted import Fitted
 from ssanova.inference.prediction import predict
 from ssanova.solver.averaging import tuning_edf
 from ssanova.solver.problem import Predictor
-from ssanova.solver.propagation import left_out_means
 from ssanova.solver.reweighting import ROUNDING
 from ssanova.support.arrays import Array
 
@@ -34,12 +33,11 @@ class Residuals:
         return self._series(self._mean, "fitted")
 
     @property
-    def predicted(self) -> Array:
-        """The means, but without the help of a row's own response where its random effect would follow that."""
+    def population_mean(self) -> Array:
+        """The means without the variance components, which follow each row's own response."""
         fitted = self.fitted
-        if not (fitted.task.propagated and fitted.dataset.sample.resident):
-            return self._mean
-        return left_out_means(fitted.problem(), fitted.system, fitted.prior_scale)
+        terms = [label for term, label in fitted.labels.items() if term not in fitted.variance_weights]
+        return predict(fitted, None, terms, "mean", None).predicted_mean.to_numpy()
 
     @property
     def raw(self) -> pd.Series:

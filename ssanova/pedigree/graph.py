@@ -61,7 +61,7 @@ def plot_graph(phi: pd.DataFrame, ax: Axes | None) -> Figure:
 
 def _label_places(edges: Array, lines: Array) -> Array:
     """A point on each of the (count, 2, 2) `edges`, clear of earlier labels and of the other `lines`."""
-    along = np.linspace(0.2, 0.8, 41)[:, None]
+    along = np.linspace(0.15, 0.85, 57)[:, None]
     normals = (lines[:, 1] - lines[:, 0]) @ [[0, 1], [-1, 0]]
     normals /= np.linalg.norm(normals, axis=1, keepdims=True)
     offsets = (normals * lines[:, 0]).sum(axis=1)
@@ -70,6 +70,6 @@ def _label_places(edges: Array, lines: Array) -> Array:
         candidates = (1 - along) * edges[edge, 0] + along * edges[edge, 1]
         to_labels = np.linalg.norm(candidates[:, None] - places, axis=2).min(axis=1)
         to_lines = np.sort(np.abs(candidates @ normals.T - offsets))[:, 1:].min(axis=1, initial=1)
-        room = 3 * to_labels.clip(max=0.08) + to_lines.clip(max=0.06) - 0.01 * np.abs(along[:, 0] - 0.5)
+        room = to_labels.clip(max=0.2) + 2 * to_lines.clip(max=0.1) - 0.01 * np.abs(along[:, 0] - 0.5)
         places[edge] = candidates[room.argmax()]
     return places

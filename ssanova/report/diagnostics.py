@@ -61,8 +61,9 @@ class _Checks:
     def __init__(self, residuals: Residuals, seed: int) -> None:
         self.residuals, self.fitted = residuals, residuals.fitted
         self.name, self.mean = self.fitted.reader.response.name, residuals.mean.to_numpy()
-        if residuals.family.distribution.binary:
-            self.mean = residuals.predicted
+        self.probability = "Fitted probability"
+        if residuals.family.distribution.binary and self.fitted.task.propagated:
+            self.mean, self.probability = residuals.population_mean, "Probability in the population"
         self.scale = Scale(residuals.mean, f"Fitted {self.name}", may_cut=False)
         self.scores = normal_scores(residuals, seed)
         self.label = (
@@ -145,7 +146,7 @@ class _Checks:
         panel.axline((0, 0), slope=1, color=GREY, linewidth=0.7, linestyle="dashed")
         panel.vlines(expected, (observed - reach).clip(0), (observed + reach).clip(max=1), color=colour(0))
         panel.plot(expected, observed, "o", color=colour(0), markersize=4)
-        panel.set(xlabel="Fitted probability", ylabel="Observed share of events")
+        panel.set(xlabel=self.probability, ylabel="Observed share of events")
         add_title(panel, "Calibration", "The 95% bars should cross the line of equality")
 
     def binned(self, panel: Axes) -> None:
@@ -153,7 +154,7 @@ class _Checks:
         draw_zero(panel)
         panel.fill_between(expected, -reach, reach, color=GREY, alpha=0.18, linewidth=0)
         panel.plot(expected, observed - expected, "o", color=colour(0), markersize=4)
-        panel.set(xlabel="Fitted probability", ylabel="Mean residual")
+        panel.set(xlabel=self.probability, ylabel="Mean residual")
         add_title(panel, "Binned residuals", "About 95% of the points should lie in the band")
 
     def separation(self, panel: Axes) -> None:
@@ -169,7 +170,7 @@ class _Checks:
             shares = np.histogram(own, edges)[0] / len(own)
             panel.stairs(shares, edges, fill=True, label=wrapped(label, 24), **look)
         panel.legend(title=wrapped(self.name, 24), fontsize=8, title_fontsize=8, edgecolor="none")
-        panel.set(xlabel="Fitted probability", ylabel="Share of the outcome's rows")
+        panel.set(xlabel=self.probability, ylabel="Share of the outcome's rows")
         add_title(panel, "Discrimination", "The less the outcomes overlap, the better")
 
     def over_time(self, panel: Axes) -> None:

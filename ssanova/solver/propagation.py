@@ -18,7 +18,7 @@ from scipy.sparse import csr_array
 from ssanova.solver.approximations import Approximation
 from ssanova.solver.criteria import REML, Score
 from ssanova.solver.likelihood import Derivatives, Likelihood
-from ssanova.solver.matching import Batch, Nodes, Rows, batches_of, matched
+from ssanova.solver.matching import Batch, Nodes, batches_of, matched
 from ssanova.solver.posterior import leverage_function
 from ssanova.solver.problem import Predictor, Problem
 from ssanova.solver.reweighting import MOST_STEPS, ROUNDING
@@ -142,20 +142,8 @@ def _swept(
     problem: Problem, system: System, batches: list[Batch], scale: float, step: float
 ) -> tuple[Array, Array | None, float]:
     """A table and tilts that have moved toward the likelihood, and how far the posterior was from it."""
-    (rows, nodes), likelihood = _described(problem, system), system.equations.likelihood
-    tilts = None if nodes is None else np.zeros(len(nodes.eta))
-    table, mismatch = np.empty((3, rows.shape[1])), 0.0
-    found = parallel_map(lambda batch: matched(likelihood.family, rows, nodes, batch, scale, step), batches)
-    for batch, own in zip(batches, found, strict=True):
-        table[:, batch.rows], mismatch = own.table, mismatch + own.mismatch
-        if tilts is not None and own.tilts is not None:
-            tilts[own.tilts[0]] = own.tilts[1]
-    return table, tilts, mismatch
-
-
-def _described(problem: Problem, system: System) -> tuple[Array, Nodes | None]:
-    """The `Rows` of all the data as one table, and any nodes."""
     likelihood, variances = system.equations.likelihood, leverage_function(problem, system)
+    predictor = Predictor(problem, system.coefficients)
 
     def described(chunk: Any, eta: Array) -> tuple[Array, Any, Array]:
         found, averaging = likelihood.derivatives(chunk, eta), likelihood.averaging(chunk)
@@ -166,19 +154,18 @@ def _described(problem: Problem, system: System) -> tuple[Array, Nodes | None]:
         own = chunk.response, chunk.precisions, chunk.counts, found.weights, gradient, mean, variance
         return np.array(own), averaging, eta
 
-    tables, averagings, etas = zip(*Predictor(problem, system.coefficients).each(described), strict=True)
-    if averagings[0] is None:
-        return np.hstack(tables), None
-    return np.hstack(tables), Nodes(csr_array(scipy.sparse.block_diag(averagings, "csr")), np.concatenate(etas))
-
-
-def left_out_means(problem: Problem, system: System, scale: float) -> Array:
-    """Each row's mean response under the posterior without its own site."""
-    rows = Rows(*_described(problem, system)[0])
-    copies = np.maximum(rows.counts, 1)
-    variance = rows.variance / np.maximum(1 - rows.variance * rows.curvature / copies, ACCEPTABLE)
-    linear = rows.mean - variance * rows.gradient / copies
-    return system.equations.likelihood.family.averaged_mean(linear, scale * variance)
+    tables, averagings, etas = zip(*predictor.each(described), strict=True)
+    rows, nodes, tilts = np.hstack(tables), None, None
+    if averagings[0] is not None:
+        nodes = Nodes(csr_array(scipy.sparse.block_diag(averagings, "csr")), np.concatenate(etas))
+        tilts = np.zeros(len(nodes.eta))
+    table, mismatch = np.empty((3, rows.shape[1])), 0.0
+    found = parallel_map(lambda batch: matched(likelihood.family, rows, nodes, batch, scale, step), batches)
+    for batch, own in zip(batches, found, strict=True):
+        table[:, batch.rows], mismatch = own.table, mismatch + own.mismatch
+        if tilts is not None and own.tilts is not None:
+            tilts[own.tilts[0]] = own.tilts[1]
+    return table, tilts, mismatch
 
 
 def _batches(problem: Problem, likelihood: Likelihood) -> list[Batch]:
