@@ -56,7 +56,11 @@ class Quantity:
 class End(NamedTuple):
     value: float  # Of the quantity. It is infinite if the likelihood never falls far enough.
     point: Array
-    system: System
+    score: Score
+
+    @property
+    def system(self) -> System:
+        return self.score.system
 
 
 def has_free_scale(state: State) -> bool:
@@ -120,10 +124,10 @@ class Profiler:
             free & (own | np.append(score.system.prior.random, False)), self._vanishing + 2, np.inf
         )
         if start is not None and np.isfinite(start.value):
-            point, score = start.point, self._evaluated(start.point, start.system)
+            point, score = start.point, start.score
         elif (point > felt).any():
             if direction < 0 and own.any() and (point > felt + LONGEST_STEP)[own].all():
-                return End(quantity.vanished(point), point, score.system)
+                return End(quantity.vanished(point), point, score)
             score = self._evaluated(point := np.minimum(point, felt), score.system)
         for turn in range(_MOST_STEPS):
             (value, slope), system = quantity.at(point), score.system
@@ -137,17 +141,17 @@ class Profiler:
                 )
             gone = own.any() and direction < 0 and (point > self._vanishing + LONGEST_STEP)[own].all()
             if score.value < target and gone:
-                return End(quantity.vanished(point), point, system)
+                return End(quantity.vanished(point), point, score)
             far = direction * (value - estimate) > _BOUNDLESS and _is_unbounded(quantity, direction, value)
             capped = own.any() and direction > 0 and (point <= self._lower)[own].all()
             if score.value < target and (far or (capped and free[own].any())):
-                return End(direction * np.inf, point, system)
+                return End(direction * np.inf, point, score)
             if (
                 abs(step @ hessian @ step) < NEAR / 2
                 and abs(target - score.value) < 10 * NEAR
                 and abs(step @ slope) < NEAR
             ):
-                return End(value + step @ slope, point, system)
+                return End(value + step @ slope, point, score)
             reach = LONGEST_STEP * 0.9**turn
             step *= min(1, reach / max(np.abs(step[(stiffness > ACCEPTABLE) | own]).max(initial=0), reach))
             try:
@@ -155,7 +159,7 @@ class Profiler:
                 point, score = moved, self._evaluated(moved, system)
             except np.linalg.LinAlgError:
                 break
-        return End(quantity.at(point)[0], point, score.system)
+        return End(quantity.at(point)[0], point, score)
 
 
 def _is_unbounded(quantity: Quantity, direction: int, value: float) -> bool:

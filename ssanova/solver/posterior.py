@@ -51,7 +51,7 @@ class Posterior:
 
     def through_dense(self, rows: Array, random_rows: csr_array) -> Array:
         """How design rows with a random part depend on the dense coefficients."""
-        return rows + random_rows @ self.system.random_slopes
+        return rows + self.system.through_random(random_rows)
 
     def shifted(self, rows: Array, random_rows: csr_array) -> Array:
         return rows @ self.shifts[: rows.shape[1]] + random_rows @ self.shifts[rows.shape[1] :]

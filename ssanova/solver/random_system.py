@@ -7,8 +7,10 @@ parameters is the average information.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -19,6 +21,13 @@ from ssanova.solver.system import NUDGE, Equations, Prior, System
 from ssanova.support.arrays import Array
 
 
+class _Shared(WeakValueDictionary[bytes, "Elimination"]):
+    """Holds each only while some system does."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), ()
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class RandomEquations(Equations):
     """`coupling` has the random coefficients' products with the dense ones and the working response."""
@@ -26,6 +35,13 @@ class RandomEquations(Equations):
     layout: Layout
     random: Array  # Their own products, on the layout's pattern.
     coupling: Array
+    _eliminations: _Shared = field(default_factory=_Shared)
+
+    def eliminated(self, rho: Array) -> "Elimination":
+        """Systems that differ only in their dense ρ or prior share this, which is most of their cost."""
+        key = b"".join(rho[own.parameters].tobytes() for own in self.layout.effects)
+        found = self._eliminations[key] = self._eliminations.get(key) or Elimination(self, rho)
+        return found
 
     def solved(self, prior: Prior, rho: Array) -> System:
         return RandomSystem(self, prior, rho)
@@ -36,31 +52,54 @@ class RandomEquations(Equations):
         return float(super().norm(head) + 2 * (tail @ self.coupling)[:-1] @ head + own)
 
 
-class RandomSystem(System):
-    def __init__(self, equations: RandomEquations, prior: Prior, rho: Array) -> None:
-        self._layout, pattern = equations.layout, equations.layout.pattern
-        self._loadings = [own.loading(rho) for own in self._layout.effects]
-        if self._layout.angle_count:
-            products = pattern.values(self._loading.T @ (pattern.matrix(equations.random) @ self._loading))
+class Elimination:
+    """C's `factor`, F and the working response's column as `solved`, and the `reduced` dense products."""
+
+    def __init__(self, equations: RandomEquations, rho: Array) -> None:
+        self._layout, pattern = (layout := equations.layout), layout.pattern
+        self.loadings = [own.loading(rho) for own in layout.effects]
+        if layout.angle_count:
+            products = pattern.values(self.loading.T @ (pattern.matrix(equations.random) @ self.loading))
         else:
-            deviations = self._layout.mapped(self._loadings, np.ones(pattern.size))
+            deviations = layout.mapped(self.loadings, np.ones(pattern.size))
             products = equations.random * deviations[pattern.rows] * deviations[pattern.columns]
-        self._factor = pattern.factor(products + self._layout.precision)
-        coupling = self._layout.mapped([loading.T for loading in self._loadings], equations.coupling)
-        self._solved = self._factor.solve(np.ascontiguousarray(coupling))
-        super().__init__(equations, prior, rho, equations.dense - symmetric_product(coupling.T, self._solved))
-        self.log_determinant += self._factor.log_determinant + self._layout.log_determinant
-        self._elimination = prior.whitened(self._solved[:, :-1].T, rho).T
-        self.solution = np.append(self.solution, self._solved[:, -1] - self._elimination @ self.solution)
+        self.factor = pattern.factor(products + layout.precision)
+        coupling = layout.mapped([loading.T for loading in self.loadings], equations.coupling)
+        self.solved = self.factor.solve(np.ascontiguousarray(coupling))
+        self.reduced = equations.dense - symmetric_product(coupling.T, self.solved)
 
     @cached_property
-    def _loading(self) -> csr_array:
-        return self._layout.repeated(self._loadings)
+    def loading(self) -> csr_array:
+        return self._layout.repeated(self.loadings)
+
+    @cached_property
+    def moments(self) -> list[Array]:
+        """Each grouping's sums of K⁻¹ times C⁻¹."""
+        return self._layout.moments(self.factor.selected)
+
+
+class RandomSystem(System):
+    """F is as large as the design, so nothing else of its size is kept until intervals need it."""
+
+    def __init__(self, equations: RandomEquations, prior: Prior, rho: Array) -> None:
+        self._layout, self._eliminated = equations.layout, (own := equations.eliminated(rho))
+        self._loadings, self._factor, self._solved = own.loadings, own.factor, own.solved
+        super().__init__(equations, prior, rho, own.reduced)
+        self.log_determinant += own.factor.log_determinant + self._layout.log_determinant
+        self.solution = np.append(self.solution, own.solved[:, -1] - self._followed(self.solution))
+
+    def _followed(self, dense: Array) -> Array:
+        """F times a dense solution, or columns of them."""
+        return self._solved[:, :-1] @ self.prior.unwhitened(dense, self.rho)
 
     def solve(self, right: Array) -> Array:
         head, tail = right[: self.dense_count], right[self.dense_count :]
-        dense = self.inverse @ (head - self._elimination.T @ tail)
-        return np.vstack([dense, self._factor.solve(np.ascontiguousarray(tail)) - self._elimination @ dense])
+        dense = self.inverse @ (head - self.prior.whitened(self._solved[:, :-1].T @ tail, self.rho))
+        # The columns of dense parameters have no random part.
+        random, used = -self._followed(dense), tail.any(axis=0)
+        if used.any():
+            random[:, used] += self._factor.solve(np.ascontiguousarray(tail[:, used]))
+        return np.vstack([dense, random])
 
     def unwhitened(self, array: Array) -> Array:
         head, tail = array[: self.dense_count], array[self.dense_count :]
@@ -78,17 +117,11 @@ class RandomSystem(System):
         )
 
     @cached_property
-    def _spread(self) -> Array:
-        return self._elimination @ self.inverse
-
-    @cached_property
     def _moments(self) -> list[Array]:
         """Each grouping's sums of K⁻¹ times V, whose random part is C⁻¹ + F·V·F′."""
-        layout, moments = self._layout, self._layout.moments(self._factor.selected)
-        pairs = zip(
-            layout.split(self._spread), layout.split(layout.penalised(self._elimination)), strict=True
-        )
-        return [own + _over_holders(*pair) for own, pair in zip(moments, pairs, strict=True)]
+        layout, spread = self._layout, self._followed(self.root)
+        pairs = zip(layout.split(spread), layout.split(layout.penalised(spread)), strict=True)
+        return [own + _over_holders(*pair) for own, pair in zip(self._eliminated.moments, pairs, strict=True)]
 
     @cached_property
     def _stretches(self) -> list[Array]:
@@ -186,7 +219,8 @@ class RandomSystem(System):
     @cached_property
     def _covariance_slopes(self) -> Array:
         slopes, layout = np.zeros((len(self.rho), *self.inverse.shape)), self._layout
-        spreads, pulled = list(layout.split(self._spread)), list(layout.split(layout.penalised(self._spread)))
+        spread = self._followed(self.inverse)
+        spreads, pulled = list(layout.split(spread)), list(layout.split(layout.penalised(spread)))
         for grouping, j, rate in self._rates():
             own, other = (
                 part.reshape(-1, self.dense_count) for part in (rate @ spreads[grouping], pulled[grouping])
@@ -194,15 +228,15 @@ class RandomSystem(System):
             slopes[j] = -own.T @ other
         return slopes
 
-    @cached_property
-    def random_slopes(self) -> Array:
-        return -self._layout.mapped(self._loadings, self._solved[:, :-1])
+    def through_random(self, rows: csr_array) -> Array:
+        """How random design rows move with the dense coefficients."""
+        return -((rows @ self._eliminated.loading) @ self._solved)[:, :-1]
 
     def random_variances(self, rows: csr_array) -> Array:
-        return self._factor.variances(rows @ self._loading)
+        return self._factor.variances(rows @ self._eliminated.loading)
 
     def random_root(self, rows: csr_array) -> csr_array:
-        return self._factor.root(rows @ self._loading)
+        return self._factor.root(rows @ self._eliminated.loading)
 
 
 def _over_holders(first: Array, second: Array) -> Array:

@@ -26,6 +26,7 @@ Result = TypeVar("Result")
 # In units of −2 log-likelihood, or of squared standard errors. Searches aim for FINE.
 FINE, ACCEPTABLE, NEAR = 1e-4, 0.01, 0.1
 LONGEST_STEP = 4.0
+_MOST_OF_A_STEP = 0.7
 _SMALL_EDF = 0.4  # A subspace with less may be on its way to λ = ∞.
 
 
@@ -87,6 +88,10 @@ def minimise(
         promise = float(score.gradient @ (score.system.rho - _moved(score, step, limits)))
         if -score.gradient @ step < tolerance:
             break
+        if exact_hessian and (random := score.system.prior.random).any():
+            # A step that holds the variances needs no new sparse factor.
+            cheap = _step(score, hessian, limits.pinned(score.system.rho, ~random))
+            step = cheap if score.gradient @ cheap < _MOST_OF_A_STEP * (score.gradient @ step) else step
         if (better := _descend(objective, score, step, limits)) is None:
             if not may_be_stale:
                 break

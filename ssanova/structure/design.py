@@ -1,7 +1,7 @@
 """A model's columns at given ranks."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -30,6 +30,7 @@ class Space:
     products: tuple[Product, ...]
     groupings: tuple[Grouping, ...]
     links: csr_array | None
+    layouts: dict[Hashable, Layout] = field(default_factory=dict, init=False)  # The latest, by `random_key`.
 
 
 class Design:
@@ -67,7 +68,11 @@ class Design:
 
     @cached_property
     def layout(self) -> Layout | None:
-        return None if self.space.links is None else Layout(self.effects, self.space.links)
+        """The same while only dense ranks grow, as ordering a large pedigree takes as long as a pass."""
+        if self.space.links is not None and self.random_key not in (known := self.space.layouts):
+            known.clear()
+            known[self.random_key] = Layout(self.effects, self.space.links)
+        return self.space.layouts.get(self.random_key)
 
     @cached_property
     def prior(self) -> Prior:
