@@ -20,6 +20,7 @@ from ssanova.fitting.omitted import ResidualGrids
 from ssanova.fitting.options import Options
 from ssanova.fitting.ranks import first_ranks, is_noise_free, wanted_ranks, within_limits
 from ssanova.fitting.residuals import Residuals, carried, residuals_of
+from ssanova.fitting.row_effects import with_row_effects, without_idle_row_effects
 from ssanova.fitting.shapes import Shapes, ShapeSearch
 from ssanova.fitting.smoothing import given_choices, read_table, subspace_table, tuned_parts
 from ssanova.solver.approximations import GACV, Approximation, CrossValidation
@@ -41,6 +42,7 @@ from ssanova.solver.tuning import (
     settled,
     tuned,
     with_best_hyperparameters,
+    without_unseen_variances,
 )
 from ssanova.structure.design import Design, Space
 from ssanova.structure.products import Remedies, Structure
@@ -164,9 +166,10 @@ class _Search:
         self.degrees = DegreeBounds(self.formula, stated)
         self.learners = structure.domains.learners(options.smoothness)
         options.check_learners(self.learners)
-        self.space = self._space(self.shapes.first)
-        self.noise = NoiseModel.of(structure, self.space, dataset, task, options.scale)
+        space = structure.space(self.shapes.first, remedies, self.learners, dataset.sample)
+        self.noise = NoiseModel.of(structure, space, dataset, task, options.scale)
         self.task = replace(task, pearson=self.noise.uses_pearson)
+        self.space = self._with_noise(space)
         self.likelihood = likelihood
 
     def run(self) -> tuple[Estimate, Problem]:
@@ -182,6 +185,7 @@ class _Search:
             fit = self._finished(fit._replace(state=stiffer).noted(_STIFFENED))
         if fit is not pilot:
             residuals = carried(residuals, pilot.state, fit.state, self.noise) or self._residuals(fit)
+        fit = fit._replace(state=without_idle_row_effects(fit.problem, fit.design, fit.state))
         scale = self.noise.estimated_scale(fit.state, residuals.spread)
         if scale is None and fit.state.scale > self.noise.for_tuning.least:
             fit = self._grown(fit, lambda fit: self._finished(fit, overdispersed=False))
@@ -204,7 +208,10 @@ class _Search:
         return Estimate(*(*found, *noise), (), capped, bounds, fit.steps), fit.problem
 
     def _space(self, shapes: Shapes) -> Space:
-        return self.structure.space(shapes, self.remedies, self.learners, self.dataset.sample)
+        return self._with_noise(self.structure.space(shapes, self.remedies, self.learners, self.dataset.sample))
+
+    def _with_noise(self, space: Space) -> Space:
+        return with_row_effects(space, self.task) if self.noise.row_effects else space
 
     def _first_fit(self, likelihood: Likelihood) -> _Fit:
         design, rules, given = self._first_design()
@@ -222,6 +229,7 @@ class _Search:
         refuse_collinear(self.formula, design, equations)
         state = begun(problem, equations, rules, np.nan * rules.lowest, prior_under(design, given))
         fit = self._approached(_Fit(design, problem, state, choices=given))
+        fit = fit._replace(state=without_unseen_variances(problem, fit.state))
         # A wrong dispersion or correlation would make the ranks grow to fit the noise.
         return fit._replace(state=with_best_hyperparameters(problem, fit.state, 1.0)[0])
 
@@ -296,8 +304,7 @@ class _Search:
         elif not overdispersed:
             fit = fit._replace(state=ruled(problem, state, approximation=marginal, noise=noise))
         is_free = (fit.state.limits.lower < fit.state.limits.upper).any()
-        needs_reml = self.options.method == "reml" or state.likelihood.hyperparameters
-        if problem.task.numbered or (is_free and needs_reml and marginal != Approximation()):
+        if problem.task.propagated or (is_free and marginal != Approximation()):
             held = (
                 fit.state.rules.noise.held(fit.state.scale)
                 if self.noise.uses_pearson
@@ -313,10 +320,10 @@ class _Search:
     def _lowest(self, fit: _Fit) -> Array:
         """The bounds on ρ, with one for each variance on a latent scale."""
         rules, design = fit.state.rules, fit.design
-        if not self.task.numbered or fit.state.likelihood.family.link.latent_variance is None:
+        if not self.task.propagated or fit.state.likelihood.family.link.latent_variance is None:
             return rules.lowest
-        least = np.log([span.variances[0] / LARGEST_VARIANCE for span in design.subspaces])
-        least = design.padded(np.where(design.dense_prior.random, least, -np.inf), -np.inf)
+        with np.errstate(divide="ignore"):
+            least = np.log(design.component_sizes / LARGEST_VARIANCE)
         return np.minimum(np.maximum(rules.lowest, least), rules.highest)
 
     def _held(self, fit: _Fit) -> _Fit:
@@ -340,27 +347,20 @@ class _Search:
         return fit
 
     def _cross_validated(self, fit: _Fit) -> _Fit:
-        """From the REML fit, by way of the minimum on the working data, which takes no pass."""
-        problem, alpha = fit.problem, self.options.alpha
-        if problem.task.numbered:
-            return self._cross_validated_on_sites(fit)
-        state = ruled(problem, fit.state, approximation=CrossValidation(alpha))
-        if self.options.method == "gacv":
-            state = ruled(problem, state, approximation=GACV(alpha, fit.state.scale))
-        return fit._replace(state=tuned(problem, state))
+        """From the REML fit, by way of the minimum on the working data, which takes no pass.
 
-    def _cross_validated_on_sites(self, fit: _Fit) -> _Fit:
-        """The sites choose the smoothness, and then propagation chooses the variances again."""
-        problem, state, rules = fit.problem, fit.state, fit.state.rules
-        random, rho = state.system.prior.random, state.system.rho
-        held = {
-            "lowest": np.where(random, rho, rules.lowest),
-            "highest": np.where(random, rho, rules.highest),
-        }
-        chosen = tuned(
-            problem, ruled(problem, state, approximation=CrossValidation(self.options.alpha), **held)
-        )
-        return fit._replace(state=refitted(problem, state, chosen.system.rho, random))
+        A criterion for prediction shrinks variances, and every standard error with them. So they are held while
+        it chooses the smoothness, and then REML chooses them again.
+        """
+        problem, alpha, start = fit.problem, self.options.alpha, fit.state
+        rules, rho = start.rules, start.system.rho
+        held = start.system.prior.random | (problem.task.propagated & (fit.design.component_sizes > 0))
+        lowest, highest = np.where(held, rho, [rules.lowest, rules.highest])
+        state = ruled(problem, start, approximation=CrossValidation(alpha), lowest=lowest, highest=highest)
+        if self.options.method == "gacv" and not problem.task.propagated:  # Sites are Gaussian data.
+            state = ruled(problem, state, approximation=GACV(alpha, start.scale))
+        state = tuned(problem, state)
+        return fit._replace(state=refitted(problem, start, state.system.rho, held) if held.any() else state)
 
     def _with_learnt_smoothness(self, fit: _Fit, residuals: Residuals) -> _Fit:
         state, noise = fit.state, self.noise

@@ -12,7 +12,7 @@ from ssanova.basis.tensor import Part, Product, Tensor
 from ssanova.inference.fitted import CONSTANT, Fitted
 from ssanova.passes.choice import row_builder
 from ssanova.passes.loading import repays_loading
-from ssanova.solver.posterior import Posterior
+from ssanova.solver.posterior import Alternative, Posterior
 from ssanova.solver.problem import ChunkRows
 from ssanova.solver.sample import Values
 from ssanova.support.arrays import Array
@@ -51,9 +51,8 @@ class Functional:
         chosen = np.isin(design.terms, terms)
         self.columns = np.flatnonzero(chosen)
         self.ones = design.means * (float(CONSTANT in components) - chosen)
-        self.builder = row_builder(
-            [_ONES, *self.dense], length, sparse and design.layout is None and repays_loading(length)
-        )
+        sparse = sparse and design.layout is None and not fitted.task.propagated and repays_loading(length)
+        self.builder = row_builder([_ONES, *self.dense], length, sparse)
         self._coefficients = self.builder.expand(self._own(fitted.coefficients[0]))
 
     def _own(self, array: Array) -> Array:
@@ -91,18 +90,16 @@ class Functional:
             total += tensor.unexplained(points.values, scales)
         return total
 
-    def _of_strangers(self, points: Points, others: Sequence[tuple[float, Posterior]]) -> Array:
+    def _strangers_at(self, points: Points, rho: Array) -> Array:
         """The variance of what the data say nothing about, such as a new subject, at unit scale."""
-        design, length = self.fitted.design, len(points.offset)
+        loadings = self.fitted.design.strangers(points.values, len(points.offset), self.random, rho)
+        return sum((np.square(rows).sum(axis=1) for _, rows in loadings), np.zeros(len(points.offset)))
 
-        def variance(rho: Array) -> Array:
-            loadings = design.strangers(points.values, length, self.random, rho)
-            return sum((np.square(rows).sum(axis=1) for _, rows in loadings), np.zeros(length))
-
-        own = variance(self.fitted.system.rho)
-        return own + np.maximum(
-            sum(ratio * variance(other.system.rho) - own for ratio, other in others) / 2, 0
-        )
+    def _of_strangers(self, points: Points, others: Sequence[Alternative]) -> Array:
+        own = self._strangers_at(points, self.fitted.system.rho)
+        uncounted = [other for other in others if not other.in_freedom]
+        changes = (ratio * self._strangers_at(points, other.system.rho) - own for ratio, other, _ in uncounted)
+        return own + np.maximum(sum(changes) / 2, 0)
 
     def _mixed(self, points: Points, variance: Array) -> Array:
         # The points of an average mostly share their subject, and the two sides of a difference deviate in
@@ -113,8 +110,8 @@ class Functional:
 
     def unknown_effects(self, points: Points, rows: ChunkRows) -> Array:
         """The variance of each point's random effects, given the population's curves."""
-        own = self.fitted.posterior.own_variances(rows.random)
-        return self.fitted.scale * own + self.fitted.prior_scale * self._of_strangers(points, ())
+        own = self.fitted.scale * self.fitted.posterior.own_variances(rows.random)
+        return own + self.fitted.prior_scale * self._of_strangers(points, ())
 
     def variance(self, points: Points, rows: ChunkRows) -> Array:
         assert self.posterior is not None
@@ -127,10 +124,20 @@ class Functional:
         return self.fitted.scale * np.maximum(variance, 0) + self._mixed(points, unexplained)
 
     def freedom(self, points: Points, rows: ChunkRows) -> Array:
-        """The degrees of freedom of each variance. Those of a single subject's are not counted."""
-        if self.fitted.doubt is None or self.posterior is self.fitted.posterior or rows.random is not None:
-            return np.full(len(points.offset) if points.mixing is None else points.mixing.shape[0], np.inf)
-        return self.fitted.freedom(self.full_width(rows.mixed(points.mixing)))
+        """The degrees of freedom of each variance. Those of a subject with data are not counted."""
+        fitted = self.fitted
+        normal = np.full(len(points.offset) if points.mixing is None else points.mixing.shape[0], np.inf)
+        if fitted.doubt is None or self.posterior is fitted.posterior:
+            return normal
+        if rows.random is None:
+            return fitted.freedom(self.full_width(rows.mixed(points.mixing)))
+
+        def added(step: Array | float) -> Array:
+            return self._mixed(points, self._strangers_at(points, fitted.system.rho + step)) / fitted.scale
+
+        if not (new := added(0.0) > 0).any():
+            return normal
+        return np.where(new, fitted.freedom(self.full_width(rows.mixed(points.mixing)), added), normal)
 
     def roots(self, points: Points) -> tuple[Array, csr_array, Array]:
         """Two matrices whose rows' inner products, with variances for the diagonal, give the covariance."""

@@ -33,6 +33,13 @@ class Residuals:
         return self._series(self._mean, "fitted")
 
     @property
+    def population_mean(self) -> Array:
+        """The means without the variance components, which follow each row's own response."""
+        fitted = self.fitted
+        terms = [label for term, label in fitted.labels.items() if term not in fitted.variance_weights]
+        return predict(fitted, None, terms, "mean", None).predicted_mean.to_numpy()
+
+    @property
     def raw(self) -> pd.Series:
         return self._series(self.response - self._mean, "resid")
 

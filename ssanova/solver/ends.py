@@ -3,6 +3,7 @@
 The parameters are ρ and, last, the log of the scale. A `Quantity` is a function of them.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from ssanova.solver.criteria import REML, Score
 from ssanova.solver.problem import Problem
 from ssanova.solver.reweighting import ROUNDING
 from ssanova.solver.search import ACCEPTABLE, LONGEST_STEP, NEAR, spectrum
-from ssanova.solver.system import System
+from ssanova.solver.system import NUDGE, System
 from ssanova.solver.tuning import State
 from ssanova.support.arrays import Array
 
@@ -22,29 +23,44 @@ _BOUNDLESS = 9.0  # A log ratio of variances that is as good as infinite.
 
 @dataclass(frozen=True, eq=False)
 class Quantity:
-    """The log of a variance, or of the ratio of two. Each is Σ weights·(1/λ, then 1), times the scale."""
+    """The log of a variance, or of the ratio of two. Each is Σ weights·(1/λ, then 1), times the scale.
+
+    `overlap` gives, at any ρ, a factor for each of a ratio's weights.
+    """
 
     above: Array
     below: Array | None = None
+    overlap: Callable[[Array], Array] | None = None
 
     def at(self, point: Array) -> tuple[float, Array]:
         """Its value and gradient."""
-        value, gradient = _log_sum(self.above, point)
-        if self.below is None:
-            return value + point[-1], np.append(gradient, 1)
-        other, other_gradient = _log_sum(self.below, point)
-        return value - other, np.append(gradient - other_gradient, 0)
+        parts = np.append(np.exp(-point[:-1]), 1)
+        slopes = -np.diag(np.append(np.ones(len(point) - 1), 0))  # Of the parts' logs.
+        if self.overlap is not None:
+            factors = [self.overlap(point[:-1] + step) for step in NUDGE * np.eye(len(point))[:, :-1]]
+            parts, slopes = parts * factors[-1], slopes + np.log(factors / factors[-1]) / NUDGE
+
+        def log_sum(weights: Array) -> tuple[float, Array]:
+            return float(np.log(weights @ parts)), slopes @ (weights * parts) / (weights @ parts)
+
+        value, gradient = log_sum(self.above)
+        other, other_gradient = (-point[-1], -np.eye(len(point))[-1]) if self.below is None else log_sum(self.below)
+        return value - other, gradient - other_gradient
+
+    def vanished(self, point: Array) -> float:
+        """Its value once only the scale's part is left above."""
+        left = replace(self, above=self.above * (np.arange(len(point)) == len(point) - 1))
+        return left.at(point)[0] if self.above[-1] else -np.inf
 
 
 class End(NamedTuple):
     value: float  # Of the quantity. It is infinite if the likelihood never falls far enough.
     point: Array
-    system: System
+    score: Score
 
-
-def _log_sum(weights: Array, point: Array) -> tuple[float, Array]:
-    parts = weights * np.append(np.exp(-point[:-1]), 1)
-    return float(np.log(parts.sum())), -parts[:-1] / parts.sum()
+    @property
+    def system(self) -> System:
+        return self.score.system
 
 
 def has_free_scale(state: State) -> bool:
@@ -57,10 +73,18 @@ def point_of(state: State) -> Array:
 
 def with_scale(score: Score, reml: REML, scale: float) -> tuple[Array, Array]:
     """The gradient and Hessian of a score at a held scale, with the log of that as one more parameter."""
-    system = score.system
-    misfit, cross = system.minimum / scale, -system.penalties / scale
-    hessian = np.block([[score.hessian, cross[:, None]], [cross, max(misfit, NEAR)]])
-    return np.append(score.gradient, reml.freedom(system) - misfit), hessian
+    gradient = np.append(score.gradient, reml.freedom(score.system) - score.system.minimum / scale)
+    return gradient, _bordered(score.hessian, score.system, scale)
+
+
+def information_of(state: State) -> Array:
+    """The average information in ρ and the log of the scale."""
+    return _bordered(state.system.average_information(state.scale), state.system, state.scale)
+
+
+def _bordered(hessian: Array, system: System, scale: float) -> Array:
+    cross = -system.penalties / scale
+    return np.block([[hessian, cross[:, None]], [cross, max(system.minimum / scale, NEAR)]])
 
 
 class Profiler:
@@ -100,10 +124,10 @@ class Profiler:
             free & (own | np.append(score.system.prior.random, False)), self._vanishing + 2, np.inf
         )
         if start is not None and np.isfinite(start.value):
-            point, score = start.point, self._evaluated(start.point, start.system)
+            point, score = start.point, start.score
         elif (point > felt).any():
             if direction < 0 and own.any() and (point > felt + LONGEST_STEP)[own].all():
-                return End(-np.inf, point, score.system)
+                return End(quantity.vanished(point), point, score)
             score = self._evaluated(point := np.minimum(point, felt), score.system)
         for turn in range(_MOST_STEPS):
             (value, slope), system = quantity.at(point), score.system
@@ -115,16 +139,19 @@ class Profiler:
                 step = _step(
                     gradient, hessian, stiffness, direction * slope, target - score.value, free & ~blocked
                 )
+            gone = own.any() and direction < 0 and (point > self._vanishing + LONGEST_STEP)[own].all()
+            if score.value < target and gone:
+                return End(quantity.vanished(point), point, score)
+            far = direction * (value - estimate) > _BOUNDLESS and _is_unbounded(quantity, direction, value)
+            capped = own.any() and direction > 0 and (point <= self._lower)[own].all()
+            if score.value < target and (far or (capped and free[own].any())):
+                return End(direction * np.inf, point, score)
             if (
                 abs(step @ hessian @ step) < NEAR / 2
                 and abs(target - score.value) < 10 * NEAR
                 and abs(step @ slope) < NEAR
             ):
-                return End(value + step @ slope, point, system)
-            gone = own.any() and direction < 0 and (point > self._vanishing + LONGEST_STEP)[own].all()
-            gone |= direction * (value - estimate) > _BOUNDLESS and _is_unbounded(quantity, direction, value)
-            if score.value < target and gone:
-                return End(direction * np.inf, point, system)
+                return End(value + step @ slope, point, score)
             reach = LONGEST_STEP * 0.9**turn
             step *= min(1, reach / max(np.abs(step[(stiffness > ACCEPTABLE) | own]).max(initial=0), reach))
             try:
@@ -132,7 +159,7 @@ class Profiler:
                 point, score = moved, self._evaluated(moved, system)
             except np.linalg.LinAlgError:
                 break
-        return End(quantity.at(point)[0], point, score.system)
+        return End(quantity.at(point)[0], point, score)
 
 
 def _is_unbounded(quantity: Quantity, direction: int, value: float) -> bool:

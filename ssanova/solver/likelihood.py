@@ -70,6 +70,10 @@ class Likelihood:
         """−2 log of the hyperparameters' prior."""
         return 0.0
 
+    def averaging(self, chunk: Any) -> csr_array | None:
+        """Where covariates are missing, each subject's prior weights on its rows."""
+        return None
+
     def derivatives(self, chunk: Any, eta: Array) -> Derivatives:
         deviance, gradient, curvature = self.family.derivatives(chunk.response, eta)
         total = float(chunk.weights @ deviance)
@@ -82,8 +86,12 @@ class Likelihood:
             return found.misfit
         if self.family.canonical and self.independent:
             return float(found.gradient @ (found.gradient / (found.weights + TINY)))
-        residuals = chunk.response - self.family.mean(found.eta)
-        return float(chunk.weights @ (residuals**2 / self.family.variance(found.eta)))
+        return self.residual_moments(chunk, found)[1]
+
+    def residual_moments(self, chunk: Any, found: Derivatives) -> tuple[float, float, float]:
+        """The number of observations, and the sums of their Pearson residuals' second and fourth powers."""
+        squares = self.family.pearson(chunk.response, found.eta, chunk.precisions) ** 2
+        return chunk.counts.sum(), chunk.counts @ squares, chunk.counts @ squares**2
 
     def start(self, chunk: Any, average: float, constant: Array) -> Array:
         """The linear predictor to expand about first."""

@@ -26,6 +26,7 @@ Result = TypeVar("Result")
 # In units of −2 log-likelihood, or of squared standard errors. Searches aim for FINE.
 FINE, ACCEPTABLE, NEAR = 1e-4, 0.01, 0.1
 LONGEST_STEP = 4.0
+_MOST_OF_A_STEP = 0.7
 _SMALL_EDF = 0.4  # A subspace with less may be on its way to λ = ∞.
 
 
@@ -81,11 +82,22 @@ def minimise(
     """Newton's method, or BFGS from the score's approximate Hessian, until a step would gain `tolerance`."""
     score = _first_finite(objective, np.clip(start, limits.lower, limits.upper), limits)
     hessian = score.hessian if exact_hessian else _positive(score.hessian, score.system)
+    may_be_stale = not exact_hessian
     for _ in range(MOST_STEPS):
         step = _step(score, hessian, limits)
         promise = float(score.gradient @ (score.system.rho - _moved(score, step, limits)))
-        if -score.gradient @ step < tolerance or (better := _descend(objective, score, step, limits)) is None:
+        if -score.gradient @ step < tolerance:
             break
+        if exact_hessian and (random := score.system.prior.random).any():
+            # A step that holds the variances needs no new sparse factor.
+            cheap = _step(score, hessian, limits.pinned(score.system.rho, ~random))
+            step = cheap if score.gradient @ cheap < _MOST_OF_A_STEP * (score.gradient @ step) else step
+        if (better := _descend(objective, score, step, limits)) is None:
+            if not may_be_stale:
+                break
+            # The criterion has an iteration of its own, which may have stopped at a value that is too low.
+            score, may_be_stale = objective(score.system.rho, score.system), False
+            continue
         hessian = better.hessian if exact_hessian else _updated(hessian, score, better)
         score = better
     return Found(score, promise / 2)

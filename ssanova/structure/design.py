@@ -1,7 +1,7 @@
 """A model's columns at given ranks."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -20,6 +20,8 @@ from ssanova.solver.system import Prior, System
 from ssanova.structure.random_terms import effects_of
 from ssanova.support.arrays import Array
 
+RESIDUAL = -2  # In place of a term, for the effects that stand for the rows' overdispersion.
+
 
 @dataclass(frozen=True, eq=False)
 class Space:
@@ -28,6 +30,7 @@ class Space:
     products: tuple[Product, ...]
     groupings: tuple[Grouping, ...]
     links: csr_array | None
+    layouts: dict[Hashable, Layout] = field(default_factory=dict, init=False)  # The latest, by `random_key`.
 
 
 class Design:
@@ -65,7 +68,11 @@ class Design:
 
     @cached_property
     def layout(self) -> Layout | None:
-        return None if self.space.links is None else Layout(self.effects, self.space.links)
+        """The same while only dense ranks grow, as ordering a large pedigree takes as long as a pass."""
+        if self.space.links is not None and self.random_key not in (known := self.space.layouts):
+            known.clear()
+            known[self.random_key] = Layout(self.effects, self.space.links)
+        return self.space.layouts.get(self.random_key)
 
     @cached_property
     def prior(self) -> Prior:
@@ -73,6 +80,11 @@ class Design:
         return replace(
             self.dense_prior, random=np.append(self.dense_prior.random, np.ones(angles, bool)), angles=angles
         )
+
+    @cached_property
+    def component_sizes(self) -> Array:
+        """For each parameter of a variance component, its variance over the rows at λ = 1; otherwise 0."""
+        return self.padded(np.array([span.component_size for span in self.subspaces]), 0)
 
     def padded(self, values: Array, fill: Any) -> Array:
         """From a value for each subspace to one for each parameter."""
@@ -110,6 +122,15 @@ class Design:
             incidence = grouping.incidence(values) if used else csr_array((length, effects.shape[0]))
             blocks.append(_crossed(incidence, self._functions(grouping, values, length, chosen)))
         return blocks[0] if len(blocks) == 1 else scipy.sparse.hstack(blocks, format="csr")
+
+    def prior_variances(self, values: Values, length: int, chosen: Sequence[Tensor], rho: Array) -> Array:
+        """The variance of some random tensors at some rows, for a typical holder with no data."""
+        total = np.zeros(length)
+        for grouping, effects, used in self._used(chosen):
+            if used:
+                rows = self._functions(grouping, values, length, chosen) @ effects.loading(rho)
+                total += grouping.own_variance * np.square(rows).sum(axis=1)
+        return total
 
     def strangers(
         self, values: Values, length: int, chosen: Sequence[Tensor], rho: Array
