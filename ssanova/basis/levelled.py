@@ -46,5 +46,11 @@ class _LevelledMarginal(Marginal):
     def local(self, values: Array) -> tuple[Array, Array]:
         return self._centred.local(values)
 
+    def is_damped(self, values: Array) -> Array | bool:
+        return self._centred.is_damped(values)
+
+    def undamped(self) -> Marginal:
+        return _LevelledMarginal(self._centred.undamped())
+
     def unexplained(self, values: Array, rank: int) -> Array | None:
         return self._centred.unexplained(values, rank)

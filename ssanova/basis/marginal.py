@@ -55,6 +55,14 @@ class Marginal(ABC):
             return transform.T @ spread
         return (fixed_width(first[:, None] + np.arange(self.width), local.T, len(transform)) @ transform).T
 
+    def is_damped(self, values: Array) -> Array | bool:
+        """Whether each point lies so far out that the functions do not keep their last slopes."""
+        return False
+
+    def undamped(self) -> "Marginal":
+        """The same functions, keeping their last slopes past the data."""
+        return self
+
     def unexplained(self, values: Array, rank: int) -> Array | None:
         """The prior variance that the first `rank` eigenfunctions do not carry, where it matters."""
         return None

@@ -10,6 +10,7 @@ All are covariances on one set of columns, which resolve both the dense and the 
 """
 
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from ssanova.basis.empirical import Empirical, Intervals
-from ssanova.basis.splines import Axis, Spline, SplineMarginal
+from ssanova.basis.splines import Axis, Spline, SplineMarginal, lonely_points
 from ssanova.support.arrays import Array
 
 # A focus at an end suits logarithms and roots, and one inside suits bumps, hinges and saturation.
@@ -26,7 +27,10 @@ _END_REACHES, _INNER_REACHES = np.array([0.02, 0.1, 0.5]), (0.25, 0.9)  # In int
 _END_SHARES = np.array([0.02, 0.15, 0.5])  # The most of the data that each reach from an end may hold.
 _INNER_SHARES = ndtr([-1.5, -0.8, -0.4, 0, 0.4, 0.8, 1.5])
 _NOISE_CELLS = 18
-_STRETCH, _FADE = 0.4, 0.03  # As shares of the range.
+# Past an end, the slope fades to the mean over a stretch of the range. That takes as long as the outermost
+# share of the data is wide, or a little of the range if that is less.
+_STRETCH, _OUTERMOST, _LONGEST_FADE = 0.4, 0.01, 0.03
+_GAP_SHARE = 0.003  # For the eigenfunctions, each knot in a gap counts as this share of the rows.
 
 
 class Smoothness(NamedTuple):
@@ -43,6 +47,16 @@ class FlexibleSpline(Spline):
 
     def __init__(self, data: Empirical, uniform: bool, period: float | None = None) -> None:
         super().__init__(data, 3, uniform, period)
+        self.largest_rank += len(self.gap_knots(self.axis)) * bool(self.largest_rank)
+
+    def gap_knots(self, axis: Axis) -> Array:
+        """Only the classical spline is one cubic from each value to the next, however far that is."""
+        unit = np.sort(axis(self.data.points))
+        lonely = lonely_points(unit)
+        return lonely if self.period is not None else lonely[(lonely > unit[0]) & (lonely < unit[-1])]
+
+    def knots(self, axis: Axis, intervals: int) -> Array:
+        return np.union1d(super().knots(axis, intervals), self.gap_knots(axis))
 
     @cached_property
     def paces(self) -> list[Smoothness]:
@@ -105,7 +119,7 @@ class FlexibleMarginal(SplineMarginal):
     """Its own prior, `variances`, serves to find the rank and to test terms. `covariances` gives others.
 
     A steep end is poor evidence of what lies beyond it. So past the data, the slope fades to the mean slope
-    over the last stretch. Four more local functions carry that: see `local`.
+    over the last stretch. Six more local functions carry that: see `_continue`.
     """
 
     def __init__(self, domain: FlexibleSpline, axis: Axis, intervals: int) -> None:
@@ -120,9 +134,42 @@ class FlexibleMarginal(SplineMarginal):
         self.variances *= (self._from_bends**2 / self._widths).sum() / self.variances.sum()
         self.flexible = self
         if domain.period is None:
-            ends, inner = np.split(self._spline_values(np.array([0, 1, _STRETCH, 1 - _STRETCH])), 2)
-            left, right = ends + (ends - inner) / _STRETCH
-            self.transform = np.vstack([self.transform, right, left, self.transform[:2]])
+            self._prepare_ends(domain.data)
+
+    def _prepare_ends(self, data: Empirical) -> None:
+        ends, outward = self.axis(self.axis.ends), np.array([-1, 1])
+        held = np.abs(self.axis(data.quantiles([_OUTERMOST, 1 - _OUTERMOST])) - ends)
+        nearest = np.abs(self.axis(data.edges[[1, -2]]) - ends)
+        self.reached, self.fades = tuple(ends.tolist()), np.minimum(np.maximum(held, nearest), _LONGEST_FADE)
+        # The slope is taken from so near that the curve is straight.
+        steps = [np.maximum(1e-3 * nearest, 1e-10), np.full(2, _STRETCH * np.ptp(ends))]
+        here, *inner = (self._b_splines(ends - outward * step) @ self.transform for step in (0, *steps))
+        beyond = [here + (here - own) / step[:, None] for own, step in zip(inner, steps, strict=True)]
+        self.transform = np.vstack([self.transform, *np.stack([here, *beyond], axis=1)])
+
+    def _for_eigenfunctions(self, products: Array) -> Array:
+        """The gaps count a little, so that the first eigenfunctions also show what a curve does there."""
+        return products + _GAP_SHARE * self._in_gaps.T @ self._in_gaps
+
+    @cached_property
+    def _in_gaps(self) -> Array:
+        """The B-splines at each knot in a gap."""
+        return self._b_splines(self.domain.gap_knots(self.axis))
+
+    def _b_splines(self, unit: Array) -> Array:
+        first, local = self._local_inside(unit)
+        rows = np.zeros((len(unit), len(self.line)))
+        np.put_along_axis(rows, first[:, None] + np.arange(self.width), local.T, axis=1)
+        return rows
+
+    def is_damped(self, values: Array) -> Array:
+        unit, (low, high) = self.axis(values), self.reached
+        return (unit < low) | (unit > high)
+
+    def undamped(self) -> "FlexibleMarginal":
+        own = copy(self)
+        own.fades = np.full(2, 1e9)
+        return own
 
     def _closed(self, bends: Array) -> Array:
         """Second derivatives whose integral over a cycle is zero."""
@@ -134,24 +181,19 @@ class FlexibleMarginal(SplineMarginal):
         deviations = np.sqrt(self.domain.resolving_variances(self.axis, self.knots) / self._spans[1])
         return self._integrated(self._integrated(np.diag(deviations / deviations.min()), 1), 2)
 
-    def _spline_values(self, unit: Array) -> Array:
-        first, local = self._local_inside(unit)
-        return np.einsum("wp,pwf->pf", local, self.transform[first[:, None] + np.arange(self.width)])
-
     def _continue(self, past: Array, first: Array, local: Array) -> None:
-        """The last rows of `transform` hold the right and the left line one unit out, then the first two."""
-        for outside, side, order in ((past > 0, -1, [1, 0, 2]), (past < 0, 0, [2, 3, 1])):
-            distance = np.abs(past[outside])
-            steep = -_FADE * np.expm1(-distance / _FADE)
-            inward, straight = -3 * steep * self.pieces[1, side], distance - steep
+        """`transform` has three rows for each end: the end, and one unit out by its tangent and chord."""
+        for side, outside in enumerate((past < 0, past > 0)):
+            distance, fade = np.abs(past[outside]), self.fades[side]
+            steep = -fade * np.expm1(-distance / fade)
             first[outside], local[:, outside] = len(self.line) + 2 * side, 0
-            local[np.ix_(np.array(order), np.flatnonzero(outside))] = 1 - inward - straight, inward, straight
+            local[side : side + 3, outside] = 1 - distance, steep, distance - steep
 
     def covariances(self, priors: Sequence[Smoothness], rank: int) -> Array:
         """Those of the first eigenfunctions' coefficients, one for each prior."""
         focus, reach, taper, correlation = np.array(priors).T[:, :, None]
         distances = self.knots - self.axis(focus)
-        pace = (1 + np.square(distances * self.axis.length / reach)) ** -taper
+        pace = (1 + np.square(distances / np.maximum(reach / self.axis.length, 1e-30))) ** -taper
         pace /= pace @ self._widths[:, None]
         widths, loadings = pace * self._widths, self._from_bends[:rank] * np.square(pace)[:, None]
         weighted, smooth = loadings / widths[:, None], correlation[:, 0] > 0
@@ -176,7 +218,11 @@ class FlexibleMarginal(SplineMarginal):
     def noise_products(self, ratios: Array, rank: int) -> Array:
         """The first eigenfunctions' mean products, weighted by a ratio for each of the domain's cells."""
         data, functions = self.domain.data, self._eigenfunctions[:, :rank]
-        return functions.T @ self._products(data, ratios[self.domain.cells_of_points]) @ functions
+        return (
+            functions.T
+            @ self._for_eigenfunctions(self._products(data, ratios[self.domain.cells_of_points]))
+            @ functions
+        )
 
 
 def _around(gaps: Array) -> Array:

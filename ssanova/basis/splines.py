@@ -135,14 +135,21 @@ class Spline:
             edges = edges[chosen]
         if self.uniform or self.period is not None:
             # These side conditions make a spline bend where there is no data too.
-            grid = np.linspace(0, 1, 17)[1:-1]
-            lonely = grid[np.abs(grid[:, None] - edges).min(axis=1) > 1 / 40]
-            edges = _distinct(np.unique(np.concatenate([[0, 1], edges, lonely])))
+            edges = _distinct(np.unique(np.concatenate([[0, 1], edges, lonely_points(edges)])))
         return edges
 
 
+def lonely_points(unit: Array) -> Array:
+    """The points of an even grid over an axis that lie far from all of some ascending ones."""
+    grid = np.linspace(0, 1, 17)[1:-1]
+    after = np.searchsorted(unit, grid).clip(1, len(unit) - 1)
+    return grid[np.minimum(np.abs(grid - unit[after - 1]), np.abs(grid - unit[after])) > 1 / 40]
+
+
 class SplineMarginal(Marginal):
-    """A spline's eigenfunctions on one set of knots. It continues linearly past the ends."""
+    """A spline's eigenfunctions on one set of knots. `_continue` takes them past the `reached` stretch."""
+
+    reached = (0.0, 1.0)
 
     def __init__(self, domain: Spline, axis: Axis, intervals: int) -> None:
         knots = domain.knots(axis, intervals)
@@ -156,12 +163,14 @@ class SplineMarginal(Marginal):
         ]
         self.line = self._integrated(np.ones((len(knots) + self.degree - 2, 1)), self.degree - 1)[:, 0]
         self.pieces = self._pieces()
-        self.products = products = self._products(domain.data)
+        products = self._products(domain.data)
         self._average = self._spans[self.degree] if domain.uniform else products.sum(axis=0)
         line = self.line - self._average @ self.line
         line /= np.sqrt(line @ products @ line)
+        self._line_weights = line @ products
         self._unit_line, self._level_ends = line, domain.uniform or domain.period is not None
         root = self._constrained(self._kernel_root(domain.period is not None))
+        self.products = products = self._for_eigenfunctions(products)
         products.ravel()[:: len(products) + 1] += 1e-14 * products.diagonal() + 1e-30
         singular, right = _singular_pairs(dpotrf(products)[0] @ root, domain.largest_rank)
         rank = min(domain.largest_rank, int((singular > 1e-12 * singular[0]).sum()))
@@ -176,10 +185,10 @@ class SplineMarginal(Marginal):
         return np.append(self.variances, self.variances[-1:] * (count / later) ** (self.degree + 1))
 
     def local(self, values: Array) -> tuple[Array, Array]:
-        unit = self.axis(values)
-        if unit.min() >= 0 and unit.max() <= 1:
+        unit, (low, high) = self.axis(values), self.reached
+        if unit.min() >= low and unit.max() <= high:
             return self._local_inside(unit)
-        inside = unit.clip(0, 1)
+        inside = unit.clip(low, high)
         first, local = self._local_inside(inside)
         if self.degree == 3:
             self._continue(unit - inside, first, local)
@@ -194,7 +203,7 @@ class SplineMarginal(Marginal):
         return first, np.array(cubic_b_splines(unit, pieces))
 
     def _continue(self, past: Array, first: Array, local: Array) -> None:
-        """Change the local functions at the ends into those so far past them."""
+        """Change the local functions at the ends into those so far past them, along a straight line."""
         rise = 3 * past * self.pieces[1, first]
         local += np.outer([-1, 1, 0, 0], np.minimum(rise, 0)) + np.outer([0, 0, -1, 1], np.maximum(rise, 0))
 
@@ -233,12 +242,16 @@ class SplineMarginal(Marginal):
             size, -1
         )
 
+    def _for_eigenfunctions(self, products: Array) -> Array:
+        """The products under which the eigenfunctions are orthonormal, from those over the data."""
+        return products
+
     def _constrained(self, functions: Array) -> Array:
         """Columns of B-spline coefficients, less the line and constant that the side conditions take."""
         if self.degree == 3 and self._level_ends:
             functions = functions - np.outer(self.line, functions[-1] - functions[0])
         elif self.degree == 3:
-            functions = functions - np.outer(self._unit_line, self._unit_line @ self.products @ functions)
+            functions = functions - np.outer(self._unit_line, self._line_weights @ functions)
         return functions - self._average @ functions
 
     def _kernel_root(self, periodic: bool) -> Array:

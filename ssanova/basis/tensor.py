@@ -1,6 +1,7 @@
 """Products of marginals: the columns of one term."""
 
 from collections.abc import Callable, Hashable, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from math import prod
@@ -173,6 +174,11 @@ class Tensor:
         for marginal, index in zip(self.marginals, self.index, strict=True):
             means *= 0 if marginal.means is None else marginal.means[index]
         return means if self.product.combinations is None else means @ self.product.combinations
+
+    def undamped(self) -> "Tensor":
+        own = copy(self)
+        own.marginals = [marginal.undamped() for marginal in self.marginals]
+        return own
 
     def unexplained(self, values: Values, prior_scales: Array) -> Array | float:
         """The prior variance that no column carries. `prior_scales` holds each subspace's 1/λ."""

@@ -22,7 +22,7 @@ from ssanova.fitting.ranks import first_ranks, is_noise_free, wanted_ranks, with
 from ssanova.fitting.residuals import Residuals, carried, residuals_of
 from ssanova.fitting.row_effects import with_row_effects, without_idle_row_effects
 from ssanova.fitting.shapes import Shapes, ShapeSearch
-from ssanova.fitting.smoothing import given_choices, read_table, subspace_table, tuned_parts
+from ssanova.fitting.smoothing import given_choices, is_learnt, read_table, subspace_table, tuned_parts
 from ssanova.solver.approximations import GACV, Approximation, CrossValidation
 from ssanova.solver.criteria import Noise
 from ssanova.solver.layout import MAX_DENSE
@@ -46,7 +46,7 @@ from ssanova.solver.tuning import (
 )
 from ssanova.structure.design import Design, Space
 from ssanova.structure.products import Remedies, Structure
-from ssanova.structure.smoothness import Choices, prior_under
+from ssanova.structure.smoothness import Choices, flexible_subspaces, prior_under
 from ssanova.support.arrays import Array
 from ssanova.support.errors import SSANOVAError
 
@@ -166,6 +166,8 @@ class _Search:
         self.degrees = DegreeBounds(self.formula, stated)
         self.learners = structure.domains.learners(options.smoothness)
         options.check_learners(self.learners)
+        if (table := options.smoothing) is not None:
+            self.learners = frozenset(f for f in self.learners if is_learnt(table, f, self.formula))
         space = structure.space(self.shapes.first, remedies, self.learners, dataset.sample)
         self.noise = NoiseModel.of(structure, space, dataset, task, options.scale)
         self.task = replace(task, pearson=self.noise.uses_pearson)
@@ -179,7 +181,7 @@ class _Search:
             _, (shapes, fit) = self.shapes.best(self._reshaped, (fit.state.value, fit))
         fit, residuals = self._with_omitted_signal(self._completed(fit))
         pilot = fit
-        if residuals.ratios and not fit.choices:
+        if self.options.smoothing is None and flexible_subspaces(fit.design):
             fit = self._with_learnt_smoothness(fit, residuals)
         if self.options.method == "reml" and (stiffer := _stiffened(fit, pilot)) is not fit.state:
             fit = self._finished(fit._replace(state=stiffer).noted(_STIFFENED))
@@ -203,12 +205,27 @@ class _Search:
             state = replace(
                 state, system=replace(system.equations, local_sums=None).solved(system.prior, system.rho)
             )
-        noise = scale or self.options.scale or 1.0, scale is not None, self.noise.rule, self.noise.copies
-        found = design, state, shapes, dict(fit.choices), residuals.ratios
-        return Estimate(*(*found, *noise), (), capped, bounds, fit.steps), fit.problem
+        found = Estimate(
+            design,
+            state,
+            shapes,
+            choices=dict(fit.choices),
+            noise_ratios=residuals.ratios,
+            scale=scale or self.options.scale or 1.0,
+            scale_is_estimated=scale is not None,
+            scale_rule=self.noise.rule,
+            copies=self.noise.copies,
+            separated=(),
+            capped=capped,
+            bounds=bounds,
+            steps=fit.steps,
+        )
+        return found, fit.problem
 
     def _space(self, shapes: Shapes) -> Space:
-        return self._with_noise(self.structure.space(shapes, self.remedies, self.learners, self.dataset.sample))
+        return self._with_noise(
+            self.structure.space(shapes, self.remedies, self.learners, self.dataset.sample)
+        )
 
     def _with_noise(self, space: Space) -> Space:
         return with_row_effects(space, self.task) if self.noise.row_effects else space

@@ -58,7 +58,9 @@ def learnt(design: Design, state: State, ratios: NoiseRatios, scale: float) -> t
     return choices, rho
 
 
-def widening(design: Design, state: State, ratios: NoiseRatios, choices: Choices, lowest: Array) -> Array:
+def doubt_of_smoothness(
+    design: Design, state: State, ratios: NoiseRatios, choices: Choices, lowest: Array
+) -> Array:
     """What the doubt about each choice adds to the covariance. Not where a bound holds ρ against the data."""
     added = np.zeros_like(state.system.inverse)
     for j, trials in _trials(design, state, ratios, state.scale, choices):

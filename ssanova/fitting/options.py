@@ -52,7 +52,7 @@ class Options:
             )
         if smoothing is not None:
             check_table(smoothing)
-        check_choice("smoothness", smoothness or "learnt", SMOOTHNESS)
+        check_choice("smoothness", "learnt" if smoothness is None else smoothness, SMOOTHNESS)
         learns = method == "reml" if smoothing is None else "smoothness" in smoothing
         return cls(
             method,

@@ -17,8 +17,9 @@ from ssanova.structure.smoothness import flexible_subspaces
 from ssanova.support.arrays import Array
 
 # A cell's noise counts as if it had more rows of average noise, unless its squares are beyond chance.
-_ROWS_OF_TRUST, _BY_CHANCE = 6, 9
-_ROWS_PER_EDF = 500
+# Working data overstate what one discrete response says, so it has less benefit of the doubt.
+_ROWS_OF_TRUST, _BY_CHANCE, _LEAST_NOISE = 6, {False: 9, True: 2}, 0.05
+_BARELY = 0.002  # Of the rows for the edf, and of the misfit for its change.
 _ABSORBED = 0.75  # Of the square of a lone row at an end, by the fit itself.
 
 
@@ -42,17 +43,18 @@ def residuals_of(
         return noise.sums(likelihood, chunk, found), *profiles.sums(chunk, found), *binned
 
     spread, *others = predictor.total(likelihood, sums)
-    return Residuals(spread, profiles.ratios(others[: len(profiles)], noise.count), others[len(profiles) :])
+    ratios = profiles.ratios(others[: len(profiles)], noise.count, likelihood.family.distribution.discrete)
+    return Residuals(spread, ratios, others[len(profiles) :])
 
 
 def carried(residuals: Residuals, before: State, after: State, noise: NoiseModel) -> Residuals | None:
     """Those of a fit that has barely moved, where they need no pass."""
-    if noise.count < _ROWS_PER_EDF * before.system.edf:
+    if before.system.edf > _BARELY * noise.count:
         return None
     if not (after.likelihood.quadratic or noise.rule is ScaleRule.KNOWN):
         return None
     change = after.system.misfit - before.system.misfit
-    if abs(change) > before.system.misfit / _ROWS_PER_EDF:
+    if abs(change) > _BARELY * before.system.misfit:
         return None
     return residuals._replace(spread=residuals.spread + np.array([change, 0, 0]))
 
@@ -79,13 +81,15 @@ class _NoiseProfiles:
         terms = found.noise**2 / counts, expected
         return [domain.sums_by_cell(chunk.values[key], terms) for key, domain in self._domains.items()]
 
-    def ratios(self, sums: Iterable[Array], count: float) -> dict[Hashable, Array]:
+    def ratios(self, sums: Iterable[Array], count: float, discrete: bool) -> dict[Hashable, Array]:
         """Each cell's noise as a multiple of the average."""
         ratios = {}
-        for key, own in zip(self._domains, sums, strict=True):
+        for (key, domain), own in zip(self._domains.items(), sums, strict=True):
             own = np.maximum(own, np.finfo(float).tiny)
             seen, expected = count * own / own.sum(axis=1, keepdims=True)
             trusting = (seen + _ROWS_OF_TRUST) / (expected + _ROWS_OF_TRUST)
-            plain = (seen - _BY_CHANCE) / (np.maximum(expected, 1) - _ABSORBED)
+            rows = np.maximum(np.bincount(domain.cells_of_points, domain.data.counts, len(seen)), 1)
+            each = np.maximum(expected / rows, _LEAST_NOISE)
+            plain = (seen / each - _BY_CHANCE[discrete]) / (rows - _ABSORBED)
             ratios[key] = np.maximum(trusting, plain)
         return ratios

@@ -12,6 +12,7 @@ from ssanova.basis.smoothness import Smoothness
 from ssanova.basis.tensor import Part, Product
 from ssanova.fitting.learning import following, leaders
 from ssanova.formula.terms import Factor, Formula
+from ssanova.solver.search import ACCEPTABLE
 from ssanova.structure.design import RESIDUAL, Design, Space
 from ssanova.structure.smoothness import Choice, Choices, flexible_subspaces
 from ssanova.support.arrays import Array
@@ -73,9 +74,17 @@ def check_table(table: Any) -> None:
         raise SSANOVAError(
             "smoothing= takes a table as fit.smoothing() returns it, with 'term' and 'lambda'."
         )
+    learnt = ["smoothness", *Smoothness._fields]
+    if 0 < len(absent := [name for name in learnt if name not in table]) < len(learnt):
+        raise SSANOVAError(f"The table in smoothing= has a learnt smoothness, but lacks {listing(absent)}.")
+    if not absent and table.loc[table["taper"].notna() & (table["taper"] != 0), learnt[1:3]].isna().any(
+        axis=None
+    ):
+        raise SSANOVAError("In smoothing=, a row with a 'taper' needs its 'focus' and 'reach'.")
     orders = sorted({order for kernel in KERNELS.values() for order in kernel.orders})
     demands: dict[str, tuple[str, Callable[[pd.Series], pd.Series]]] = {
-        **dict.fromkeys(["lambda", "rank", "length", "reach"], ("positive", lambda numbers: numbers > 0)),
+        **dict.fromkeys(["lambda", "rank", "length"], ("positive", lambda numbers: numbers > 0)),
+        "reach": ("positive and finite", lambda numbers: numbers.between(0, np.inf, "neither")),
         **dict.fromkeys(["taper", "correlation"], ("from 0 to 2", lambda numbers: numbers.between(0, 2))),
         "focus": ("a number", np.isfinite),
         "nu": (f"one of {listing(orders)}", lambda numbers: numbers.isin(orders)),
@@ -105,25 +114,35 @@ def read_table(table: pd.DataFrame, space: Space, formula: Formula) -> Given:
     return Given(np.log(table["lambda"].to_numpy(float)), ranks, table)
 
 
-def smoothness_columns(design: Design, choices: Choices, coders: Mapping[Any, Any]) -> dict[str, Any]:
+def smoothness_columns(
+    design: Design, choices: Choices, edf: Array, coders: Mapping[Any, Any]
+) -> dict[str, Any]:
     """What was learnt, in words and, where a subspace leads, in numbers."""
     if not choices:
         return {}
     subspaces, count = flexible_subspaces(design), len(design.ranks)
-    led = {key: choices[j][0] for key, j in leaders(subspaces).items()}
+    leading = leaders(subspaces)
+    led = {key: choices[j][0] for key, j in leading.items()}
     words, numbers = [""] * count, np.full((count, len(Smoothness._fields)), np.nan)
     for subspace in subspaces:
-        j, key = subspace.number, subspace.keys[0]
-        if j not in leaders(subspaces).values():
+        j, prior = subspace.number, choices[subspace.number][0]
+        if j in leading.values():
+            words[j] = _in_words(prior, coders[subspace.keys[0]]) if edf[j] > ACCEPTABLE else "does not bend"
+            numbers[j] = prior if prior.taper else prior._replace(focus=np.nan, reach=np.nan)
+        else:
             words[j] = next(name for name, own in following(subspace, led).items() if own == choices[j])
-            continue
-        (prior,) = choices[j]
-        where = (
-            f"bends most near {coders[key].shown(prior.focus, prior.reach / 2)}" if prior.taper else "even"
-        )
-        words[j] = f"{where}, {'smooth' if prior.correlation else 'may turn sharply'}"
-        numbers[j] = prior if prior.taper else prior._replace(focus=np.nan, reach=np.nan)
     return {"smoothness": words} | dict(zip(Smoothness._fields, numbers.T, strict=True))
+
+
+def _in_words(prior: Smoothness, coder: Any) -> str:
+    where = f"bends most near {coder.shown(prior.focus, prior.reach)}" if prior.taper else "even"
+    return f"{where}, {'smooth' if prior.correlation else 'may turn sharply'}"
+
+
+def is_learnt(table: pd.DataFrame, factor: Factor, formula: Formula) -> bool:
+    """Whether a table gives a factor a learnt smoothness, in the first term that has the factor."""
+    first = next(term.label for term in formula.terms if factor in term.factors)
+    return "smoothness" in table and table["smoothness"][table["term"] == first].fillna("").any()
 
 
 def given_choices(design: Design, rows: pd.DataFrame) -> Choices:

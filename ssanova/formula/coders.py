@@ -66,14 +66,14 @@ class NumberCoder(Coder):
             raise SSANOVAError(f"{self.names[position]} is {numbers[row, position]} where {inputs}.")
         return numbers[:, 0] if len(self.names) == 1 else numbers
 
-    def shown(self, number: float, precision: float) -> str:
-        """A value of the first column in words, to about this precision. Dates with a zone are in UTC."""
+    def shown(self, number: float, span: float) -> str:
+        """A value of the first column in words, to about a hundredth of `span`. Zoned dates are in UTC."""
+        rounded = round(number, 2 - floor(log10(span))) + 0
         if self.meanings[0].startswith("dates"):
-            return str(
-                np.datetime64(round(number * 86_400), "s").astype("M8[D]" if precision >= 1 else "M8[s]")
-            )
-        unit = " days" if self.meanings[0] == "durations" else ""
-        return f"{round(number, -floor(log10(precision))) + 0:.12g}{unit}"
+            return str(np.datetime64(round(number * 86_400), "s").astype("M8[D]" if span > 2 else "M8[s]"))
+        if self.meanings[0] == "durations":
+            return str(pd.to_timedelta(number, "D").round("s" if span > 1e-3 else "us"))
+        return f"{rounded:.12g}"
 
     def evaluated(self, frame: pd.DataFrame) -> list[pd.Series]:
         return [column for e in self.expressions for column in as_columns(e.evaluate(frame)).values()]

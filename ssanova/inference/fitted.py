@@ -11,7 +11,7 @@ import pandas as pd
 from ssanova.families import Family
 from ssanova.fitting.dataset import Dataset
 from ssanova.fitting.estimation import Estimate
-from ssanova.fitting.learning import widening as doubt_of_smoothness
+from ssanova.fitting.learning import doubt_of_smoothness
 from ssanova.fitting.options import Options
 from ssanova.fitting.robust import Sandwich
 from ssanova.formula.reader import Reader
@@ -28,7 +28,6 @@ from ssanova.solver.system import System
 from ssanova.solver.tuning import State, by_reml
 from ssanova.structure.design import RESIDUAL, Design
 from ssanova.structure.products import Structure
-from ssanova.structure.smoothness import plain_rho
 from ssanova.support.arrays import Array
 
 CONSTANT = -1
@@ -98,11 +97,6 @@ class Fitted:
     @property
     def system(self) -> System:
         return self.estimate.state.system
-
-    @cached_property
-    def plain_rho(self) -> Array:
-        """The smoothing parameters that stand for the fit under the design's own prior."""
-        return plain_rho(self.design, self.system)
 
     @property
     def family(self) -> Family:

@@ -11,10 +11,12 @@ from scipy.sparse import csr_array
 from ssanova.basis.tensor import Part, Product, Tensor
 from ssanova.inference.fitted import CONSTANT, Fitted
 from ssanova.passes.choice import row_builder
+from ssanova.passes.dense import DenseRows
 from ssanova.passes.loading import repays_loading
 from ssanova.solver.posterior import Alternative, Posterior
 from ssanova.solver.problem import ChunkRows
-from ssanova.solver.sample import Values
+from ssanova.solver.products import quadratic_forms
+from ssanova.solver.sample import Values, take_values
 from ssanova.support.arrays import Array
 
 _ONES = Tensor(Product(CONSTANT, (), (), (Part((), -1, 1.0),)), np.zeros(0))
@@ -85,10 +87,25 @@ class Functional:
 
     def _left_out(self, points: Points) -> Array:
         """The prior variance, at unit scale, of the functions that no column carries."""
-        scales, total = np.exp(-self.fitted.plain_rho), np.zeros(len(points.offset))
+        scales, total = np.exp(-self.fitted.system.rho), np.zeros(len(points.offset))
         for tensor in self.dense + self.random:
             total += tensor.unexplained(points.values, scales)
-        return total
+        return total + self._of_damping(points) / self.fitted.prior_scale
+
+    def _of_damping(self, points: Points) -> Array:
+        """Past the data a curve may keep its last slope after all. The mean square of what that would add."""
+        assert self.posterior is not None
+        pairs = {pair for t in self.dense for pair in zip(t.product.keys, t.marginals, strict=True)}
+        squares = np.zeros(len(points.offset))
+        damped = sum(
+            (own.is_damped(points.values[key]) for key, own in pairs if key in points.values), squares
+        )
+        if len(far := np.flatnonzero(damped)):
+            values, undamped = take_values(points.values, far), [tensor.undamped() for tensor in self.dense]
+            change = np.subtract(*(DenseRows(own).rows(values, len(far)) for own in (undamped, self.dense)))
+            squares[far] = (change @ self.fitted.coefficients[0][self.columns]) ** 2
+            squares[far] += self.fitted.scale * quadratic_forms(change, self._covariance[1:, 1:])
+        return squares
 
     def _strangers_at(self, points: Points, rho: Array) -> Array:
         """The variance of what the data say nothing about, such as a new subject, at unit scale."""
@@ -98,7 +115,9 @@ class Functional:
     def _of_strangers(self, points: Points, others: Sequence[Alternative]) -> Array:
         own = self._strangers_at(points, self.fitted.system.rho)
         uncounted = [other for other in others if not other.in_freedom]
-        changes = (ratio * self._strangers_at(points, other.system.rho) - own for ratio, other, _ in uncounted)
+        changes = (
+            ratio * self._strangers_at(points, other.system.rho) - own for ratio, other, _ in uncounted
+        )
         return own + np.maximum(sum(changes) / 2, 0)
 
     def _mixed(self, points: Points, variance: Array) -> Array:

@@ -19,6 +19,7 @@ from ssanova.solver.reweighting import reweighted
 from ssanova.solver.sample import InMemory, Observations
 from ssanova.solver.search import FINE
 from ssanova.solver.system import Prior
+from ssanova.structure.smoothness import plain_rho
 from ssanova.support.arrays import Array
 
 # The reduced model keeps this share of its penalty: all but free, yet unable to interpolate. With this
@@ -59,7 +60,8 @@ class _Reduced:
     def __init__(self, fitted: Fitted, terms: Sequence[int]) -> None:
         design = fitted.design
         self.tensors = [tensor for tensor in design.tensors if tensor.product.term in (CONSTANT, *terms)]
-        variance = np.where(design.prior.penalised, design.prior.deviations(fitted.plain_rho) ** 2, np.inf)
+        deviations = design.prior.deviations(plain_rho(design, fitted.system))
+        variance = np.where(design.prior.penalised, deviations**2, np.inf)
         variance = variance[np.isin(design.terms, (CONSTANT, *terms))] / _PENALTY_KEPT
         self.dense_count = len(variance)
         self.prior = Prior(np.full(len(variance), -1), variance, np.zeros(0, bool))

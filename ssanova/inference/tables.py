@@ -25,7 +25,9 @@ def smoothing_table(fitted: Fitted) -> pd.DataFrame:
         "rank": np.array([len(span.variances) for span in fitted.design.subspaces], int),
     }
     shapes = shape_columns(space, fitted.formula, fitted.estimate.shapes)
-    learnt = smoothness_columns(fitted.design, fitted.estimate.choices, fitted.reader.coders)
+    learnt = smoothness_columns(
+        fitted.design, fitted.estimate.choices, fitted.system.subspace_edf, fitted.reader.coders
+    )
     return subspace_table(space, fitted.formula).assign(**columns, **learnt, **shapes)
 
 

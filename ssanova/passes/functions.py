@@ -34,11 +34,11 @@ def local_functions(
         rows: Any = slice(None)
         if isinstance(marginal, SplineMarginal) and marginal.degree == 3:
             units[k], pieces[k, : len(marginal.knots) - 1] = marginal.axis(values[key]), marginal.pieces.T
-            if loops().find_intervals(
-                units[k], marginal.intervals.first, marginal.intervals.upper, intervals[k]
-            ):
+            edges, (low, high) = marginal.intervals, marginal.reached
+            if loops().find_intervals(units[k], edges.first, edges.upper, intervals[k]) and high - low == 1:
                 continue
-            rows = np.flatnonzero((units[k] < 0) | (units[k] > 1))
+            if not len(rows := np.flatnonzero((units[k] < low) | (units[k] > high))):
+                continue
         intervals[k, rows], functions = marginal.local(values[key][rows])
         others.append((k + 1, rows, functions))
     order = _cell_order(intervals, factors, sorted_by) if sorted_by else np.arange(length)
