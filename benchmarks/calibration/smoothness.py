@@ -96,9 +96,11 @@ def summarised(cells: pd.DataFrame) -> dict[str, float]:
         "MSE ratio": _geometric_mean(ratios),
         "on untuned cells": _geometric_mean(ratios[~cells["tuned"]]),
         "worst cell": ratios.max(),
+        "cells above 1.35": (ratios > 1.35).sum(),
         "width ratio": _geometric_mean(cells["learnt se"] / cells["constant se"]),
         "coverage, %": cells["learnt covers"].mean(),
         "least but steps": smooth["learnt covers"].min(),
+        "cells under 85": (smooth["learnt covers"] < 85).sum(),
         "classical coverage": cells["constant covers"].mean(),
         "its least": smooth["constant covers"].min(),
     }
@@ -106,7 +108,10 @@ def summarised(cells: pd.DataFrame) -> dict[str, float]:
 
 def learnt_smoothness(replicates: int = 30) -> pd.DataFrame:
     """Ratios are of the default fit to the classical spline, as geometric means over the cells."""
-    rows = {setting: summarised(by_cell(setting, records(setting, replicates))) for setting in SETTINGS}
+    rows = {}
+    for setting in SETTINGS:
+        count = replicates if setting.rows < 10_000 else -(-replicates // 3)
+        rows[setting] = summarised(by_cell(setting, records(setting, count)))
     return pd.DataFrame(rows).T.rename_axis(Setting._fields)
 
 

@@ -140,7 +140,7 @@ class FlexibleMarginal(SplineMarginal):
         ends, outward = self.axis(self.axis.ends), np.array([-1, 1])
         held = np.abs(self.axis(data.quantiles([_OUTERMOST, 1 - _OUTERMOST])) - ends)
         nearest = np.abs(self.axis(data.edges[[1, -2]]) - ends)
-        self.reached, self.fades = tuple(ends.tolist()), np.minimum(np.maximum(held, nearest), _LONGEST_FADE)
+        self.reached, self.fades = tuple(ends.tolist()), held.clip(1e-12, _LONGEST_FADE)
         # The slope is taken from so near that the curve is straight.
         steps = [np.maximum(1e-3 * nearest, 1e-10), np.full(2, _STRETCH * np.ptp(ends))]
         here, *inner = (self._b_splines(ends - outward * step) @ self.transform for step in (0, *steps))
