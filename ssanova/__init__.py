@@ -4,6 +4,7 @@ from ssanova import datasets
 from ssanova.comparison import Comparison, combinations, compare
 from ssanova.dependence import Distances, dcor, dcor_table, dcor_test
 from ssanova.embedding import Embedding, rke
+from ssanova.loaded import load
 from ssanova.model import SSANOVA, fit
 from ssanova.pedigree import Kinship
 from ssanova.results import SSANOVAResults
@@ -26,5 +27,6 @@ __all__ = [
     "dcor_table",
     "dcor_test",
     "fit",
+    "load",
     "rke",
 ]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,6 +29,8 @@ from ssanova.report.diagnostics import plot_diagnostics
 from ssanova.report.difference import Difference
 from ssanova.report.effects import plot_terms
 from ssanova.report.predictions import plot_prediction
+from ssanova.storage.files import write_fit
+from ssanova.storage.reports import reports_of
 from ssanova.support.errors import SSANOVAError
 from ssanova.support.threads import single_threaded_blas
 
@@ -551,6 +554,17 @@ class SSANOVAResults:
         matplotlib Figure
         """
         return plot_diagnostics(Residuals(self._fitted), seed)
+
+    @single_threaded_blas()
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the fit, without its rows, to one file that `ssanova.load` reads in any later release.
+
+        Parameters
+        ----------
+        path : str or path
+            A file that is there already is replaced, once the new one is whole.
+        """
+        write_fit(path, self._fitted, reports_of(self, self._anova, bool(self._fitted.variance_weights)))
 
     def _repr_html_(self) -> str:
         from ssanova.report.summary import overview

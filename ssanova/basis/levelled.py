@@ -24,13 +24,13 @@ class LevelledDomain:
     def marginal(self, rank: int, crossed: bool) -> Marginal:
         centred = self._domain.marginal(rank, crossed)
         if centred not in self._marginals:
-            self._marginals[centred] = _LevelledMarginal(centred)
+            self._marginals[centred] = LevelledMarginal(centred)
         return self._marginals[centred]
 
 
-class _LevelledMarginal(Marginal):
+class LevelledMarginal(Marginal):
     def __init__(self, centred: Marginal) -> None:
-        self._centred, self.free, self.width = centred, centred.free + 1, centred.width
+        self.centred, self.free, self.width = centred, centred.free + 1, centred.width
         self.variances, self.complete, self.flexible = centred.variances, centred.complete, centred.flexible
         # B-splines and indicators sum to one. A kernel has the constant among its local functions.
         constant = np.ones(len(centred.transform))
@@ -41,16 +41,16 @@ class _LevelledMarginal(Marginal):
 
     @property
     def spectrum(self) -> Array:
-        return self._centred.spectrum
+        return self.centred.spectrum
 
     def local(self, values: Array) -> tuple[Array, Array]:
-        return self._centred.local(values)
+        return self.centred.local(values)
 
     def is_damped(self, values: Array) -> Array | bool:
-        return self._centred.is_damped(values)
+        return self.centred.is_damped(values)
 
     def undamped(self) -> Marginal:
-        return _LevelledMarginal(self._centred.undamped())
+        return LevelledMarginal(self.centred.undamped())
 
     def unexplained(self, values: Array, rank: int) -> Array | None:
-        return self._centred.unexplained(values, rank)
+        return self.centred.unexplained(values, rank)

@@ -122,6 +122,8 @@ class FlexibleMarginal(SplineMarginal):
     over the last stretch. Six more local functions carry that: see `_continue`.
     """
 
+    fades = np.zeros(2)  # A cycle has no ends.
+
     def __init__(self, domain: FlexibleSpline, axis: Axis, intervals: int) -> None:
         self.domain = domain
         super().__init__(domain, axis, intervals)

@@ -152,17 +152,9 @@ class SplineMarginal(Marginal):
     reached = (0.0, 1.0)
 
     def __init__(self, domain: Spline, axis: Axis, intervals: int) -> None:
-        knots = domain.knots(axis, intervals)
-        self.axis, self.knots, self.degree = axis, knots, domain.degree
-        self.width, self.free = self.degree + 1, int(domain.has_free)
-        self.intervals = Intervals(knots)
-        padded = np.concatenate([np.zeros(3), knots, np.ones(3)])
-        # For each degree, the integral of each of its B-splines.
-        self._spans = [
-            (padded[4 : len(knots) + 3 + d] - padded[3 - d : len(knots) + 2]) / (d + 1) for d in range(4)
-        ]
-        self.line = self._integrated(np.ones((len(knots) + self.degree - 2, 1)), self.degree - 1)[:, 0]
-        self.pieces = self._pieces()
+        self.axis, self.knots, self.degree = axis, domain.knots(axis, intervals), domain.degree
+        self.free = int(domain.has_free)
+        self.lay_knots()
         products = self._products(domain.data)
         self._average = self._spans[self.degree] if domain.uniform else products.sum(axis=0)
         line = self.line - self._average @ self.line
@@ -183,6 +175,18 @@ class SplineMarginal(Marginal):
         count = len(self.variances)
         later = np.arange(count + 1, min(4 * count, self._largest_rank) + 1)
         return np.append(self.variances, self.variances[-1:] * (count / later) ** (self.degree + 1))
+
+    def lay_knots(self) -> None:
+        """Work out all that follows from the knots and the degree."""
+        knots, self.width = self.knots, self.degree + 1
+        self.intervals = Intervals(knots)
+        padded = np.concatenate([np.zeros(3), knots, np.ones(3)])
+        # For each degree, the integral of each of its B-splines.
+        self._spans = [
+            (padded[4 : len(knots) + 3 + d] - padded[3 - d : len(knots) + 2]) / (d + 1) for d in range(4)
+        ]
+        self.line = self._integrated(np.ones((len(knots) + self.degree - 2, 1)), self.degree - 1)[:, 0]
+        self.pieces = self._pieces()
 
     def local(self, values: Array) -> tuple[Array, Array]:
         unit, (low, high) = self.axis(values), self.reached

@@ -59,16 +59,16 @@ def callers_variables() -> Mapping[str, Any]:
 
 
 @dataclass(frozen=True)
-class _Module:
+class Module:
     """A module by its name, as modules do not pickle."""
 
     name: str
 
 
-def _kept(value: Any) -> Any:
+def kept(value: Any) -> Any:
     """A variable in a form that pickles, and that the user's later changes do not reach."""
     if isinstance(value, ModuleType):
-        return _Module(value.__name__)
+        return Module(value.__name__)
     return copy.copy(value) if isinstance(value, dict | list | set | np.ndarray | pd.Series) else value
 
 
@@ -104,7 +104,7 @@ class Scope:
             value = self.context.get(name)
             shadowed = is_call and (name in _RESERVED or not callable(value))
             if name in self.context and not shadowed:
-                found[name] = _kept(value)
+                found[name] = kept(value)
             elif name not in _BUILT_IN and not hasattr(builtins, name):
                 raise self._unknown(name, is_call)
         if isinstance(tree, ast.Name) and tree.id not in own and tree.id not in found:
@@ -131,7 +131,7 @@ class Expression:
         self.aliases = scope.spelling.named_in(code)
         self.columns = list(self.aliases.values())
         self.is_column = code in self.aliases
-        self._variables = {} if self.is_column else scope.captured(ast.parse(code, mode="eval").body)
+        self.variables = {} if self.is_column else scope.captured(ast.parse(code, mode="eval").body)
         self.loss = next((scope.losses[name] for name in self.columns if name in scope.losses), Loss())
         self.spans_constant = False  # Whether its columns sum to one.
         self._states: list[dict[str, Any]] = []
@@ -173,7 +173,7 @@ class Expression:
     @property
     def remembers(self) -> bool:
         """Whether it holds something that it learnt from the data."""
-        return any(self._states) or any(name.startswith("_summary") for name in self._variables)
+        return any(self._states) or any(name.startswith("_summary") for name in self.variables)
 
     def evaluate(self, frame: pd.DataFrame, code: str | None = None) -> Any:
         if self.is_column:
@@ -182,8 +182,8 @@ class Expression:
 
     def _run(self, frame: pd.DataFrame, code: str) -> Any:
         variables = {
-            name: importlib.import_module(value.name) if isinstance(value, _Module) else value
-            for name, value in self._variables.items()
+            name: importlib.import_module(value.name) if isinstance(value, Module) else value
+            for name, value in self.variables.items()
         }
         columns = {alias: self._column(frame, alias) for alias in self.aliases}
         try:
@@ -252,8 +252,8 @@ class _Remembering(ast.NodeTransformer):
         is_short = isinstance(value, np.ndarray | pd.Series | list) and np.size(value) < len(self.frame)
         if not (is_short or pd.api.types.is_scalar(value)):
             return node
-        name = f"_summary{len(expression._variables)}_"
-        expression._variables[name] = value
+        name = f"_summary{len(expression.variables)}_"
+        expression.variables[name] = value
         return ast.Name(name, ast.Load())
 
     def visit_Lambda(self, node: ast.Lambda) -> ast.AST:

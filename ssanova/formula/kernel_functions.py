@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, Self
@@ -24,15 +24,20 @@ class FunctionCoder(ObjectCoder):
     """
 
     def __init__(
-        self, function: Callable[[Any, Any], Any], column: str | None, data: pd.DataFrame, what: str
+        self, function: Callable[[Any, Any], Any], name: str, column: str | None, data: pd.DataFrame, what: str
     ) -> None:
         if column is None:
             raise SSANOVAError(
                 f"{what} is given a function, so it needs the column of objects to compare. Add id=column."
             )
         super().__init__(None, RowIds(pd.Index([]), True, column, data, what))
-        self.function = function
+        self.function, self.name = function, name
         self.objects: dict[Hashable, Any] = {}
+
+    @staticmethod
+    def keyed(objects: Iterable[Any]) -> dict[Hashable, Any]:
+        """Distinct objects, as the attribute `objects` holds them."""
+        return {_hashable(own): own for own in objects}
 
     def gather(self, data: pd.DataFrame) -> dict[str, Any]:
         column = pd.Series(self.ids.of(data))

@@ -78,14 +78,14 @@ class ObjectCoder(Coder):
 
     def __init__(self, source: Any, ids: RowIds) -> None:
         self.source, self.ids, self.columns = source, ids, ids.columns
+        self._remedy = _STRANGERS if isinstance(source, Kinship) else ""
 
     def gather(self, data: pd.DataFrame) -> dict[str, Any]:
         """The columns that it needs, from wherever the table keeps them."""
         return dict(zip(self.columns, self.ids.parts(data), strict=True))
 
     def encode(self, frame: pd.DataFrame) -> Array:
-        remedy = _STRANGERS if isinstance(self.source, Kinship) else ""
-        return locate_ids(self.ids.of(frame), self.ids.labels, self.ids.what, remedy)
+        return locate_ids(self.ids.of(frame), self.ids.labels, self.ids.what, self._remedy)
 
 
 class EmbeddingCoder(ObjectCoder):

@@ -91,7 +91,7 @@ class Reader:
                 )
             source = scope.constant(first)
             if factor.call == "kernel" and callable(source):
-                self.coders[factor] = FunctionCoder(source, id, data, factor.label)
+                self.coders[factor] = FunctionCoder(source, scope.spelling.show(first), id, data, factor.label)
             else:
                 self.coders[factor] = object_coder(factor, source, id, data)
         elif id_code is not None:

@@ -38,7 +38,7 @@ class _Combinations(Locations):
     ) -> None:
         columns = fitted.reader.columns
         factors = [f for f in fitted.factors(terms) if any(name in grid for name in columns([f]))]
-        others = _typical_rows(fitted.dataset.frame, [name for name in columns(factors) if name not in grid])
+        others = _typical_rows(fitted, [name for name in columns(factors) if name not in grid])
         super().__init__(fitted, crossed([grid, others]), factors, offsets)
         self.warn_of_extrapolation()
         self._weights = np.repeat(contrast, len(others)) / len(others)
@@ -57,10 +57,11 @@ class _Combinations(Locations):
         return np.hstack(list(pieces))
 
 
-def _typical_rows(frame: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
+def _typical_rows(fitted: Fitted, columns: list[str]) -> pd.DataFrame:
     """The middle rows of equal parts of the data, in the order of these columns."""
     if not columns:
         return pd.DataFrame(index=range(1))
+    frame = fitted.dataset.frame
     rows = frame.loc[complete_rows(frame, columns), columns].reset_index(drop=True).sort_values(columns)
     count = min(len(rows), _ROWS_TO_AVERAGE)
     return rows.iloc[(2 * np.arange(count) + 1) * len(rows) // (2 * count)]

@@ -12,13 +12,14 @@ from ssanova.formula.coders import LevelCoder
 from ssanova.formula.terms import Factor
 from ssanova.inference.fitted import Fitted
 from ssanova.passes.dense import DenseRows
+from ssanova.solver.propagation import ROW
 from ssanova.support.errors import SSANOVAError, listing, unknown_name
 
 
 def random_covariance(fitted: Fitted, name: Any) -> pd.DataFrame:
     """The level is that where every number is 0 and every factor has its first level, as in lme4."""
     design, named = fitted.design, dict[str, set[int]]()
-    groupings = design.space.groupings[: -1 if fitted.row_weights.any() else None]
+    groupings = [own for own in design.space.groupings if own.keys != (ROW,)]
     labels = [":".join(factor.label for factor in own.keys) for own in groupings]  # type: ignore[attr-defined]
     for place, grouping in enumerate(groupings):
         for own in (labels[place], ":".join(fitted.reader.columns(grouping.keys))):  # type: ignore[arg-type]
@@ -30,9 +31,7 @@ def random_covariance(fitted: Fitted, name: Any) -> pd.DataFrame:
         choices = listing([labels[k] for k in (place, *others)])
         raise SSANOVAError(f"The grouping {name!r} is ambiguous. Choose from: {choices}.")
     tensors, effects = design.tensors_of(groupings[place]), design.effects[place]
-    linear = np.concatenate(
-        [np.full(len(s.variances), not any(s.part.smooth)) for t in tensors for s in t.spans]
-    )
+    linear = np.concatenate([([m.free for m in t.marginals] > t.index.T).all(axis=1) for t in tensors])
     rows = dict(contrast for tensor in tensors for contrast in _contrasts(fitted, tensor, tensors))
     loading = np.array(list(rows.values()))[:, linear] @ effects.loading(fitted.system.rho)[linear]
     names = pd.Index(list(rows), name=None if linear.all() else "line through each curve")
@@ -41,7 +40,7 @@ def random_covariance(fitted: Fitted, name: Any) -> pd.DataFrame:
 
 def _contrasts(fitted: Fitted, tensor: Tensor, tensors: list[Tensor]) -> Iterator[tuple[str, Any]]:
     """Each coefficient of a term, as a mixed difference of all the grouping's functions."""
-    if all(any(span.part.smooth) for span in tensor.spans):
+    if all(any(part.smooth) for part in tensor.product.parts):
         return
     keys: Any = tensor.product.keys
     origin = {key: _steps(fitted, key)[0] for other in tensors for key in other.product.keys}  # type: ignore[arg-type]

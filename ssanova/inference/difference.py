@@ -43,7 +43,7 @@ def difference_table(
         if np.ndim(value) or pd.isna(value):
             raise SSANOVAError(f"at= takes one value for each variable here, but {name!r} has {value!r}.")
     reader = fitted.reader
-    if kind_of(fitted.dataset.frame[x]) == "label" or x in (group, *id_columns(fitted, reader.predictors)):
+    if kind_of(fitted.extent[x]) == "label" or x in (group, *id_columns(fitted, reader.predictors)):
         raise SSANOVAError(f"A difference runs along a numeric variable, but {x!r} is a factor.")
     random = reader.columns(factor for factor in fitted.formula.factors if factor.random)
     population = {c: reader.columns(t.factors) for c, t in enumerate(fitted.formula.terms) if not t.random}
@@ -65,7 +65,7 @@ def _shared_range(
     fitted: Fitted, x: str, group: str, levels: tuple[Any, Any], settings: dict[str, Any]
 ) -> pd.Series:
     """A grid over the values of `x` that both levels reach, among the rows at the settings."""
-    frame = fitted.dataset.frame[[x, group, *settings]].dropna()
+    frame = fitted.extent[[x, group, *settings]].dropna()
     numbers, ends = as_numbers(frame[x], x), []
     where = " and ".join(f"{name!r} is {listing([value])}" for name, value in settings.items())
     where = where and f" where {where}"

@@ -1,6 +1,6 @@
 """Everything that a finished fit knows."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -82,7 +82,7 @@ class Fitted:
         clustered = self.sandwich is not None and self.sandwich.clusters
         return Problem.of(self.design, replace(self.task, compiled=False) if clustered else self.task)
 
-    @property
+    @cached_property
     def reader(self) -> Reader:
         return self.structure.domains.reader
 
@@ -90,28 +90,52 @@ class Fitted:
     def formula(self) -> Formula:
         return self.reader.formula
 
+    @cached_property
+    def extent(self) -> pd.DataFrame:
+        """Rows that show where the data lie, for grids and axes. In a loaded fit they are only a sketch."""
+        return self.dataset.frame
+
+    @cached_property
+    def grids(self) -> Mapping[int, pd.DataFrame]:
+        """Those that a loaded fit's components had when it was saved."""
+        return {}
+
     @property
+    def has_all_rows(self) -> bool:
+        """Whether `extent` is the fitted rows, and not a sample of them."""
+        return len(self.extent) == self.dataset.counts.used
+
+    @cached_property
+    def is_propagated(self) -> bool:
+        return self.task.propagated
+
+    @property
+    def may_compile(self) -> bool:
+        """Whether predictions may use the compiled loops."""
+        return self.design.layout is None and not self.is_propagated
+
+    @cached_property
     def design(self) -> Design:
         return self.estimate.design
 
-    @property
+    @cached_property
     def system(self) -> System:
         return self.estimate.state.system
 
-    @property
+    @cached_property
     def family(self) -> Family:
         return self.estimate.state.likelihood.family
 
-    @property
+    @cached_property
     def scale(self) -> float:
         return self.estimate.scale
 
-    @property
+    @cached_property
     def prior_scale(self) -> float:
         """What λ is relative to. Except for normal noise, tuning has its own estimate of the scale."""
         return self.scale if self.family.quadratic else self.estimate.state.scale
 
-    @property
+    @cached_property
     def edf(self) -> float:
         return self.system.edf
 
@@ -119,7 +143,7 @@ class Fitted:
     def df_resid(self) -> float:
         return self.weighting.count - self.edf
 
-    @property
+    @cached_property
     def error_freedom(self) -> float:
         """The degrees of freedom of the standard errors: infinite if no scale or sandwich is estimated."""
         if self.sandwich is not None and self.sandwich.clusters:
@@ -141,7 +165,7 @@ class Fitted:
             if term.component
         }
 
-    @property
+    @cached_property
     def row_weights(self) -> Array:
         """The same for the effects that stand for the rows' overdispersion; all zero without those."""
         return np.append(self.design.subspaces_of(RESIDUAL), 0.0)
@@ -177,10 +201,10 @@ class Fitted:
         """The degrees of freedom of linear functions of the dense coefficients."""
         if self.doubt is None:
             return np.full(len(rows), self.error_freedom)
-        return self.doubt.freedom(rows, self._given_variances, added)
+        return self.doubt.freedom(rows, self.given_variances, added)
 
     @cached_property
-    def _given_variances(self) -> Array:
+    def given_variances(self) -> Array:
         return Posterior.of(self.posterior.system).covariance
 
     @cached_property

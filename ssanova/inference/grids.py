@@ -34,7 +34,7 @@ def check_variable(fitted: Fitted, name: Any) -> None:
 
 def is_discrete(fitted: Fitted, name: str) -> bool:
     """Whether a column is best shown level by level."""
-    column, reader = fitted.dataset.frame[name], fitted.reader
+    column, reader = fitted.extent[name], fitted.reader
     coders = [reader.coders[factor] for factor in reader.predictors if name in reader.columns([factor])]
     if kind_of(column) == "label" or any(isinstance(coder, ObjectCoder) for coder in coders):
         return True
@@ -53,7 +53,7 @@ def curve_points(fitted: Fitted, name: str, component: int | None = None) -> int
     counts = [CURVE_POINTS] + [3 * used for pairs in uses for key, used in pairs if key in along]
     factors = fitted.formula.factors if component is None else fitted.factors([component])
     for cycle in _cycles(fitted, factors, name):
-        column = fitted.dataset.frame[name] if component is None else term_column(fitted, component, name)
+        column = fitted.extent[name] if component is None else term_column(fitted, component, name)
         cycles = np.ptp(as_numbers(column.dropna(), name)) / cycle.period
         counts.append(min(int(_POINTS_PER_CYCLE * cycles), _MOST_POINTS))
     return max(counts)
@@ -69,7 +69,7 @@ def _cycles(fitted: Fitted, factors: Sequence[Factor], name: str) -> list[CycleC
 
 def term_column(fitted: Fitted, component: int, name: str) -> pd.Series:
     """A fitted column. If the term only repeats along it, each value moves into the first whole cycle."""
-    column, factors = fitted.dataset.frame[name], fitted.factors([component])
+    column, factors = fitted.extent[name], fitted.factors([component])
     cycles = _cycles(fitted, factors, name)
     if not cycles or len(cycles) < sum(name in fitted.reader.columns([factor]) for factor in factors):
         return column
@@ -95,7 +95,7 @@ def shown_factors(fitted: Fitted, component: int) -> list[Factor]:
 
 def variable_grid(fitted: Fitted, name: str, count: int, column: pd.Series | None = None) -> pd.Series:
     """A column's levels, or `count` even steps over its range, with more where a long tail crowds it."""
-    column = (fitted.dataset.frame[name] if column is None else column).dropna()
+    column = (fitted.extent[name] if column is None else column).dropna()
     if is_discrete(fitted, name):
         levels = observed_levels(column).infer_objects()
         categorical = isinstance(column.dtype, pd.CategoricalDtype)
@@ -116,7 +116,9 @@ def crossed(pieces: Sequence[pd.DataFrame | pd.Series]) -> pd.DataFrame:
 
 def term_grid(fitted: Fitted, component: int) -> pd.DataFrame:
     """A grid over the columns of one component, less any empty cells."""
-    reader, frame, factors = fitted.reader, fitted.dataset.frame, shown_factors(fitted, component)
+    if component in fitted.grids:
+        return fitted.grids[component].copy()
+    reader, frame, factors = fitted.reader, fitted.extent, shown_factors(fitted, component)
     if not factors:
         return pd.DataFrame(index=range(1))
     ids = id_columns(fitted, factors)
@@ -155,7 +157,7 @@ def is_composite(fitted: Fitted, factor: Factor) -> bool:
 
 def rows_along(fitted: Fitted, factors: list[Factor], steps: Array | int) -> pd.DataFrame:
     """Fitted rows near some values of the first factor, or this many even ones. Each factor gets a column."""
-    frame, columns = fitted.dataset.frame, fitted.reader.columns(factors)
+    frame, columns = fitted.extent, fitted.reader.columns(factors)
     rows = frame.loc[complete_rows(frame, columns), columns]
     values = fitted.reader.values(rows, factors)
     order = np.argsort(values[factors[0]])

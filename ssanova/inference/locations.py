@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from ssanova.formula.coders import NumberCoder
+from ssanova.formula.coders import CycleCoder, NumberCoder
 from ssanova.formula.columns import column_names, from_numbers
 from ssanova.formula.reader import complete_rows
 from ssanova.formula.terms import Factor
@@ -121,7 +121,7 @@ class Locations:
         domains, reports = self.fitted.structure.domains, []
         for factor in self.factors:
             coder = self.fitted.reader.coders[factor]
-            closed = domains.kinds[factor] == "sphere" or "period" in domains.options[factor]
+            closed = domains.kinds[factor] == "sphere" or isinstance(coder, CycleCoder)
             if not factor.smooth or not isinstance(coder, NumberCoder) or closed:
                 continue
             known = self.frame[complete_rows(self.frame, coder.columns)] if self.averages else self.frame

@@ -23,7 +23,7 @@ class Unknown:
     def __init__(self, locations: Locations, components: Sequence[int], family: Family) -> None:
         self.fitted, self.family, self.over_nodes = (fitted := locations.fitted), family, locations.averages
         terms = fitted.formula.terms
-        counted = [t for t in fitted.variance_weights if terms[t].random or fitted.task.propagated]
+        counted = [t for t in fitted.variance_weights if terms[t].random or fitted.is_propagated]
         counted *= not isinstance(family.link, Identity)
         # A grid leaves out a kernel's term by having no objects.
         kernels = [t for t in counted if t in components and not terms[t].random]

@@ -98,8 +98,9 @@ def _by_partition(fitted: Fitted, new: Any, function: RowWise) -> Any:
     """The lazy result. It is first tried on no rows, which gives its form and raises any error at once."""
     from ssanova.partitions.collection import Partitions
 
-    dataset, reader = fitted.dataset, fitted.reader
+    reader = fitted.reader
     if new is None:
+        dataset = fitted.dataset
         sample: Any = dataset.sample
 
         def on_fitted_rows(partition: pd.DataFrame) -> Any:

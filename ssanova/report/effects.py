@@ -61,7 +61,7 @@ class _ShownVariables(TermVariables):
         self.factors, self.multiplier = shown_factors(fitted, component), multiplier_of(fitted, component)
         shown, complete = (
             fitted.reader.columns(self.factors),
-            complete_rows(fitted.dataset.frame, self.columns),
+            complete_rows(fitted.extent, self.columns),
         )
         self.discrete = [name for name in self.discrete if name in shown]
         hidden = [] if self.multiplier is None else [self.multiplier.label, *self.columns]
@@ -164,8 +164,7 @@ class _Panel:
                 marks.draw_points(self.panel, places[rows][own] + shift, estimates[own], shade, joined)
             )
         labels = [wrapped(label, 18, 2) for label in row_labels(levels)]
-        dataset = self.term.fitted.dataset
-        if len(levels) <= 4 and len(dataset.frame) == dataset.counts.used:
+        if len(levels) <= 4 and self.term.fitted.has_all_rows:
             labels = [f"{label}\nn = {n:,}" for label, n in zip(labels, np.bincount(places), strict=True)]
         marks.label_levels(self.panel, labels)
         self.panel.set_xlabel(wrapped(first))

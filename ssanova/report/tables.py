@@ -85,7 +85,7 @@ class Report(Summary):
         self.extra_txt = "\n".join(map(one_line, notes)) or None
 
     @property
-    def _notes(self) -> list[str]:
+    def notes(self) -> list[str]:
         return (self.extra_txt or "").splitlines()
 
     def as_text(self) -> str:
@@ -95,7 +95,7 @@ class Report(Summary):
             wrapper = textwrap.TextWrapper(WIDTH, subsequent_indent="  ", break_on_hyphens=False)
             return "\n".join(map(wrapper.fill, lines))
 
-        parts = [filled(self.lead), *(table.as_text() for table in self.tables), filled(self._notes)]
+        parts = [filled(self.lead), *(table.as_text() for table in self.tables), filled(self.notes)]
         return "\n\n".join(filter(None, parts))
 
     def as_html(self) -> str:
@@ -107,7 +107,7 @@ class Report(Summary):
         parts = [
             *paragraphs(self.lead),
             *(table.as_html() for table in self.tables),
-            *paragraphs(self._notes),
+            *paragraphs(self.notes),
         ]
         return "\n".join([f'<div class="{_NO_MATHS}" style="max-width: 52em">', *parts, "</div>"])
 
@@ -118,11 +118,11 @@ class Report(Summary):
             return [rf"\noindent {for_latex(line)}" for line in lines]
 
         tables = [table.as_latex_tabular() for table in self.tables]
-        return "\n\n".join([*paragraphs(self.lead), *tables, *paragraphs(self._notes)])
+        return "\n\n".join([*paragraphs(self.lead), *tables, *paragraphs(self.notes)])
 
     def as_csv(self) -> str:
         """The summary as CSV. Text that a spreadsheet would run as a formula gains a leading apostrophe."""
-        lead, notes = (_csv([line] for line in lines) for lines in (self.lead, self._notes))
+        lead, notes = (_csv([line] for line in lines) for lines in (self.lead, self.notes))
         return "\n".join(filter(None, [lead, *(table.as_csv() for table in self.tables), notes]))
 
     def __repr__(self) -> str:

@@ -31,7 +31,7 @@ class TermVariables:
     """A component's columns, sorted by how they are drawn. `frame` has the fitted rows that hold them."""
 
     def __init__(self, fitted: Fitted, component: int) -> None:
-        reader, frame = fitted.reader, fitted.dataset.frame
+        reader, frame = fitted.reader, fitted.extent
         self.fitted, self.component = fitted, component
         self.factors = fitted.factors([component]) + fitted.offsets([component])
         self.columns = reader.columns(self.factors)

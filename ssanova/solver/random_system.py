@@ -53,7 +53,7 @@ class RandomEquations(Equations):
 
 
 class Elimination:
-    """C's `factor`, F and the working response's column as `solved`, and the `reduced` dense products."""
+    """C's `values` and `factor`, F and the working response's column as `solved`, and the `reduced` dense products."""
 
     def __init__(self, equations: RandomEquations, rho: Array) -> None:
         self._layout, pattern = (layout := equations.layout), layout.pattern
@@ -63,7 +63,8 @@ class Elimination:
         else:
             deviations = layout.mapped(self.loadings, np.ones(pattern.size))
             products = equations.random * deviations[pattern.rows] * deviations[pattern.columns]
-        self.factor = pattern.factor(products + layout.precision)
+        self.values = products + layout.precision
+        self.factor = pattern.factor(self.values)
         coupling = layout.mapped([loading.T for loading in self.loadings], equations.coupling)
         self.solved = self.factor.solve(np.ascontiguousarray(coupling))
         self.reduced = equations.dense - symmetric_product(coupling.T, self.solved)

@@ -39,8 +39,7 @@ class Design:
     def __init__(self, space: Space, ranks: Array) -> None:
         self.space = space
         tensors = [Tensor(product, ranks) for product in space.products]
-        self.tensors = [tensor for tensor in tensors if tensor.product.grouping is None]
-        self.random_tensors = [tensor for tensor in tensors if tensor.product.grouping is not None]
+        self.take_columns(tensors)
         owners = {span.part.subspace: (span, tensor) for tensor in tensors for span in tensor.spans}
         self.subspaces: list[Span] = [owners[j][0] for j in range(len(ranks))]
         self.owners: list[Tensor] = [owners[j][1] for j in range(len(ranks))]
@@ -50,10 +49,15 @@ class Design:
             _joined([tensor.variance for tensor in self.tensors], float),
             np.array([tensor.product.grouping is not None for tensor in self.owners], bool),
         )
+        self.random_key: Hashable = tuple((tensor.product, *tensor.spans) for tensor in self.random_tensors)
+
+    def take_columns(self, tensors: Sequence[Tensor]) -> None:
+        """Set what prediction needs."""
+        self.tensors = [tensor for tensor in tensors if tensor.product.grouping is None]
+        self.random_tensors = [tensor for tensor in tensors if tensor.product.grouping is not None]
         self.terms = _joined([np.full(tensor.size, tensor.product.term) for tensor in self.tensors], np.intp)
         self.means = _joined([tensor.means for tensor in self.tensors], float)
         self.dense_count = len(self.terms)
-        self.random_key: Hashable = tuple((tensor.product, *tensor.spans) for tensor in self.random_tensors)
 
     def tensors_of(self, grouping: Grouping) -> list[Tensor]:
         return [tensor for tensor in self.random_tensors if tensor.product.grouping is grouping]

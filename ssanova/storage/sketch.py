@@ -1,0 +1,76 @@
+"""Stand-ins for the rows, from which a loaded fit lays out its grids and axes.
+
+For each term, its continuous columns are cut into cells. The sketch has one value in each occupied cell, for
+each combination of the term's levels, and roughly how many rows lie there. No two terms' sketches are linked.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ssanova.formula.columns import as_numbers
+from ssanova.inference.fitted import Fitted
+from ssanova.inference.grids import id_columns, is_composite, is_discrete, term_grid
+
+_CELLS_BY_DIMENSION = (100, 24, 8)  # So many even ones, cut again at as many quantiles.
+_STAND_INS = 2_000
+
+
+class Sketch(NamedTuple):
+    cells: pd.DataFrame
+    counts: np.ndarray
+
+
+def sketches_of(fitted: Fitted) -> list[Sketch]:
+    """One for each set of columns that some term or offset uses, and that no other set holds."""
+    reader, used = fitted.reader, [[*term.factors] for term in fitted.formula.terms]
+    sets = list(
+        dict.fromkeys(tuple(reader.columns(own)) for own in used + [[f] for f in fitted.formula.offsets])
+    )
+    return [_sketch(fitted, list(own)) for own in sets if not any(set(own) < set(other) for other in sets)]
+
+
+def grids_of(fitted: Fitted) -> dict[int, pd.DataFrame]:
+    """The terms' own grids, except those that are made of fitted rows."""
+    factors = {term: fitted.factors([term]) for term in range(len(fitted.formula.terms))}
+    return {
+        term: term_grid(fitted, term)
+        for term, own in factors.items()
+        if not id_columns(fitted, own) and not any(is_composite(fitted, factor) for factor in own)
+    }
+
+
+def _sketch(fitted: Fitted, names: list[str]) -> Sketch:
+    rows = fitted.extent[names].dropna().reset_index(drop=True)
+    continuous = [name for name in names if not is_discrete(fitted, name)]
+    for name in continuous:
+        rows[name] = _coarsened(rows[name], _CELLS_BY_DIMENSION[min(len(continuous), 3) - 1])
+    codes = rows.groupby(names, observed=True, sort=True).ngroup().to_numpy()
+    _, first, counts = np.unique(codes, return_index=True, return_counts=True)
+    scaled = np.ceil(counts * min(_STAND_INS / len(rows), 1)).astype(np.int32)
+    return Sketch(rows.iloc[first].reset_index(drop=True), scaled)
+
+
+def _coarsened(column: pd.Series, count: int) -> pd.Series:
+    """Each cell stands at its median, and the outermost at the ends of the range."""
+    numbers = as_numbers(column, str(column.name))
+    order = np.argsort(numbers)
+    steps = np.linspace(numbers.min(), numbers.max(), count + 1)
+    edges = np.union1d(np.quantile(numbers, np.linspace(0, 1, count + 1)), steps)[1:-1]
+    _, cells, sizes = np.unique(np.searchsorted(edges, numbers), return_inverse=True, return_counts=True)
+    places = sizes.cumsum() - 1 - sizes // 2
+    places[[0, -1]] = 0, len(numbers) - 1
+    return column.iloc[order[places][cells]].reset_index(drop=True)
+
+
+def stand_ins(sketches: list[Sketch]) -> pd.DataFrame:
+    """A block of rows for each sketch, in which the other columns are missing."""
+    blocks = [_nullable(cells.iloc[np.arange(len(cells)).repeat(counts)]) for cells, counts in sketches]
+    return pd.concat(blocks, ignore_index=True) if blocks else pd.DataFrame()
+
+
+def _nullable(block: pd.DataFrame) -> pd.DataFrame:
+    return block.convert_dtypes(convert_string=False, convert_floating=False, infer_objects=False).astype(
+        {name: float for name, column in block.items() if column.dtype.kind == "f"}
+    )
