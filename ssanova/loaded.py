@@ -11,7 +11,7 @@ import pandas as pd
 from ssanova.inference.tables import at_level
 from ssanova.results import SSANOVAResults
 from ssanova.storage.files import read_fit
-from ssanova.storage.reports import ATTRIBUTES, SAVED_ALPHA, restored_report
+from ssanova.storage.reports import ATTRIBUTES, REPORTS, SAVED_ALPHA, restored_report
 from ssanova.storage.stored import StoredFit
 from ssanova.support.errors import SSANOVAError
 
@@ -28,10 +28,10 @@ def _stored(name: str) -> Any:
 
 
 class LoadedResults(SSANOVAResults):
-    """The results of `load`. Its tables are those of the time of saving. Whatever needs the rows is refused."""
+    """The results of `load`. Its tables are as they were saved. Whatever needs the rows is refused."""
 
     def __init__(self, fitted: StoredFit, reports: dict[str, Any]) -> None:
-        self._fitted, self._reports = fitted, reports
+        self._fitted, self._reports = fitted, {name: reports[name] for name in REPORTS}
         vars(self).update({name: reports[name] for name in ATTRIBUTES})
         self._parameters = reports["params"], reports["cov_params"], reports["param_df"]
 

@@ -170,6 +170,12 @@ class LevelCoder(Coder):
         if (codes < 0).any():
             row = frame[self.columns].iloc[codes.argmin()].to_dict()
             raise SSANOVAError(f"{self.expression.label} has no level where the data are {row}.")
+        if (
+            distinct.dtype == object
+            and self.levels.dtype.kind == "f"
+            and kind_of(distinct.to_series()) == "number"
+        ):
+            distinct = distinct.astype(float)  # Decimals, as `observed_levels` took them.
         return self.positions(distinct)[codes]
 
     def positions(self, distinct: pd.Index) -> Array:

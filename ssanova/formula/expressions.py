@@ -282,4 +282,4 @@ def _same(first: pd.DataFrame, second: pd.DataFrame) -> bool:
     a, b = first.to_numpy(), second.to_numpy()
     if a.shape == b.shape and a.dtype.kind == "f":
         return np.allclose(a, b, rtol=1e-9, atol=1e-12, equal_nan=True)
-    return a.shape == b.shape and bool((a.astype(str) == b.astype(str)).all())
+    return a.shape == b.shape and [*map(str, a.flat)] == [*map(str, b.flat)]

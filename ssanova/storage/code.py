@@ -1,4 +1,4 @@
-"""A formula's expressions in a saved fit: their variables are stored if they are plain data, or else named."""
+"""A formula's expressions in a saved fit. Their variables are stored if they are plain data."""
 
 import importlib
 from collections.abc import Iterable, Mapping
@@ -14,7 +14,7 @@ from ssanova.support.errors import SSANOVAError, listing
 
 
 def variables_of(expression: Expression, rows: int) -> dict[str, Any]:
-    """The caller's variables as `data`, as listed `modules` and `functions`, or as names that stay `outside`."""
+    """The caller's variables: `data`, listed `modules` and `functions`, and names that stay `outside`."""
     found: dict[str, Any] = {"data": {}, "modules": {}, "functions": {}, "outside": []}
     for name, value in expression.variables.items():
         if isinstance(value, Module) and value.name in LISTED:

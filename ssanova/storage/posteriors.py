@@ -16,7 +16,7 @@ from ssanova.support.arrays import Array
 
 @dataclass(frozen=True, eq=False)
 class StoredSystem:
-    """Given dense coefficients b, the random ones are loading·v, where v has a `precision` and moves by −slopes·b."""
+    """The random coefficients are loading·v. Given dense b, v has a `precision`, and moves by −slopes·b."""
 
     rho: Array
     loading: Any = None
@@ -25,7 +25,7 @@ class StoredSystem:
 
     @classmethod
     def of(cls, system: Any, kept: int, with_slopes: bool) -> "StoredSystem":
-        """For the first `kept` random coefficients. Any others belong to single rows, and are integrated out."""
+        """For the first `kept` random coefficients. Any others are single rows', and are integrated out."""
         if not kept:
             return cls(system.rho)
         own = system.equations.eliminated(system.rho)

@@ -148,7 +148,9 @@ KINDS = {
     "empty cells": Kind(Gap, "tensors combinations"),
     # Random terms.
     "subjects": Kind(Subjects, "keys shape known observed_count"),
-    "relatives": Kind(Relatives, "keys covariance observed observed_count own_variance places precision _standing"),
+    "relatives": Kind(
+        Relatives, "keys covariance observed observed_count own_variance places precision _standing"
+    ),
     "descent": Kind(Descent, "genomes parents generations"),
     "lineage": Kind(Lineage, "keys descent held places own_variance _novelty"),
     "covariance": Kind(Effects, "subspace variance precision correlated angles"),

@@ -6,6 +6,7 @@ ATTRIBUTES = ("terms", "nobs", "edf", "df_resid", "scale", "converged", "dispers
 SAVED_ALPHA = 0.05
 _PROPERTIES = ("params", "param_df", "pvalues", "deviance", "llf", "aic")
 _TABLES = ("cov_params", "smoothing", "search")
+REPORTS = (*ATTRIBUTES, *_PROPERTIES, *_TABLES, "anova", "variance_components", "summary")
 
 
 def reports_of(results: Any, anova: Any, has_variances: bool) -> dict[str, Any]:

@@ -74,6 +74,6 @@ def _check_attributes(label: str, of_values: list[str], of_modules: list[str]) -
 
 def _refusal(label: str, reason: str) -> SSANOVAError:
     return SSANOVAError(
-        f"A saved fit cannot hold {label}, which {reason}. Move that code into a function, call it by name in "
-        "the formula, and pass it to load() in context=."
+        f"A saved fit cannot hold {label}, which {reason}. Move that code into a function, call it by name "
+        "in the formula, and pass it to load() in context=."
     )

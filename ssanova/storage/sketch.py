@@ -15,6 +15,7 @@ from ssanova.inference.grids import id_columns, is_composite, is_discrete, term_
 
 _CELLS_BY_DIMENSION = (100, 24, 8)  # So many even ones, cut again at as many quantiles.
 _STAND_INS = 2_000
+_NULLABLE = {"b": "boolean", "i": "Int64", "u": "UInt64"}
 
 
 class Sketch(NamedTuple):
@@ -71,6 +72,6 @@ def stand_ins(sketches: list[Sketch]) -> pd.DataFrame:
 
 
 def _nullable(block: pd.DataFrame) -> pd.DataFrame:
-    return block.convert_dtypes(convert_string=False, convert_floating=False, infer_objects=False).astype(
-        {name: float for name, column in block.items() if column.dtype.kind == "f"}
-    )
+    """Or else the gaps would turn ids and flags into floats."""
+    kinds = {name: column.dtype.kind for name, column in block.items()}
+    return block.astype({name: _NULLABLE[kind] for name, kind in kinds.items() if kind in _NULLABLE})

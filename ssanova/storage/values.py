@@ -68,9 +68,7 @@ def _sparse(entries: Array, columns: Array, starts: Array, shape: list[int]) -> 
 
 
 def _frame(index: pd.Index, names: pd.Index, *columns: Any) -> pd.DataFrame:
-    frame = pd.DataFrame(
-        {k: pd.Series(own, dtype=own.dtype) for k, own in enumerate(columns)}, range(len(index))
-    )
+    frame = pd.DataFrame({k: pd.Series(own) for k, own in enumerate(columns)}, range(len(index)))
     return frame.set_axis(index).set_axis(names, axis=1)
 
 

@@ -61,17 +61,32 @@ def study():
     data["flag"] &= data["g"] != "a"
     data.loc[ROWS + 1, "word"] = "w" * 12
     distances = pd.DataFrame(cdist(*[rng.random((12, 2))] * 2, "sqeuclidean"))
-    objects = {"kinship": kinship, "K": np.exp(-distances), "places": ssa.rke(distances, lam=1)}
+    animals = np.arange(n)
+    herd = (
+        pd.DataFrame({"sire": animals // 12 * 2, "dam": animals // 6 * 2 + 1})[4:]
+        .reindex(animals)
+        .assign(t=animals)
+    )
+    objects = {
+        "kinship": kinship,
+        "herd": ssa.Kinship.from_pedigree(herd, "t", "sire", "dam"),
+        "K": np.exp(-distances),
+        "places": ssa.rke(distances, lam=1),
+    }
     return data[:ROWS], data[ROWS:], FUNCTIONS | objects | {"np": np, "pd": pd, "cuts": [-1, 0.3, 0.6, 2]}
 
 
 MODELS = {
     "learnt": ("y ~ s(x)*s(z) + s(x)*g", {}),
-    "classical": ('y ~ s(x) + s(site, kind="linear")', {"method": "gcv", "measure": "uniform", "weights": "w"}),
+    "classical": (
+        'y ~ s(x) + s(site, kind="linear")',
+        {"method": "gcv", "measure": "uniform", "weights": "w"},
+    ),
     "lines": ("y ~ x*g + g*flag + C(site, Sum) + poly(z, 2)", {"cov_type": "robust"}),
     "constant": ("y ~ 1", {}),
     "transforms": (
-        "y ~ s(np.log(z)) + halved(x) + pd.cut(x, cuts) + I(lat - lat.mean()) + bs(lon, df=4)",
+        "y ~ s(np.log(z)) + halved(x) + pd.cut(x, cuts) + I(lat - lat.mean())"
+        " + bs(lon, df=4, include_intercept=True)",
         {},
     ),
     "dates": ('y ~ s(when) + s(when, period="1D") + s(grade) + s(g)', {}),
@@ -83,6 +98,7 @@ MODELS = {
     "subjects": ("y ~ s(x, df=4) + s(x)*re(subject)", {}),
     "nested": ("y ~ x*re(subject) + re(site)/re(g)", {}),
     "pedigree": ("y ~ s(x) + ped(kinship)", {}),
+    "herd": ("y ~ x + ped(herd, id=t)", {}),
     "binary": ("event ~ s(x) + re(subject)", {"family": "bernoulli"}),
     "probit": ("event ~ s(x)", {"family": "bernoulli", "link": "probit", "sampling_weights": "z"}),
     "counts": ("count ~ s(x) + ped(kinship) + offset(np.log(w))", {"family": "poisson"}),
@@ -105,7 +121,7 @@ def predictions(fit, new):
 
 
 def new_rows():
-    rows = pd.read_csv(FILES / "new.csv", index_col=0, float_precision="round_trip")
+    rows = pd.read_csv(FILES / "new.csv", index_col=0)
     return rows.assign(when=pd.to_datetime(rows["when"], utc=True))
 
 
