@@ -19,6 +19,7 @@ from ssanova.solver.tuning import State, ruled, settled
 _STIFFENINGS = (2, 4, 8, 12, 16, 24)  # Added to every smooth subspace's ρ.
 _MARGIN = 1.1  # One error must be this many times another to count as larger.
 _WILD = 25.0
+_FEW, _BULK_MARGIN = 0.01, 1.25
 _ROWS_PER_EDF = 200  # With more, too few rows are reached to be worth a pass.
 
 
@@ -27,6 +28,7 @@ class _Errors(NamedTuple):
 
     worst: float
     others: float
+    bulk: float  # Of all but the few that are worst missed.
     fitted: float
     surprise: float  # The worst row's squared standardised residual.
 
@@ -53,7 +55,9 @@ def stiffened(problem: Problem, state: State) -> State:
     for stiffening in _STIFFENINGS:
         lowest = np.where(smooth, np.minimum(system.rho + stiffening, state.limits.upper), state.rules.lowest)
         trial = settled(problem, ruled(problem, trial, lowest=lowest), NEAR, trial=True)
-        if (own := cost(_errors(problem, trial), trial)) < least:
+        errors = _errors(problem, trial)
+        # A few far points, which a curve may rightly reach, must not flatten it for all the other rows.
+        if (own := cost(errors, trial)) < least and (wild or errors.bulk < _BULK_MARGIN * first.bulk):
             best, least = trial, own
     return best
 
@@ -61,6 +65,7 @@ def stiffened(problem: Problem, state: State) -> State:
 def _errors(problem: Problem, state: State) -> _Errors:
     """Each row is left out by one Newton step."""
     variances, family = leverage_function(problem, state.system), state.likelihood.family
+    few = 1 + int(_FEW * state.rules.noise.count)
 
     def sums(chunk: Any, rows: ChunkRows, found: Derivatives) -> tuple[Any, ...]:
         copies = np.maximum(chunk.counts, 1)
@@ -76,8 +81,10 @@ def _errors(problem: Problem, state: State) -> _Errors:
             found.gradient[k] ** 2 / (copies[k] * found.weights[k] * kept[k] + TINY),
         )
         errors[k] -= worst
-        return [(worst, surprise)], errors.sum(), found.deviance
+        return [(worst, surprise)], np.sort(errors / copies)[-few:].tolist(), errors.sum(), found.deviance
 
-    peaks, others, fitted = Predictor(problem, state.system.coefficients).total(state.likelihood, sums)
+    peaks, large, others, fitted = Predictor(problem, state.system.coefficients).total(state.likelihood, sums)
     *lesser, (worst, surprise) = sorted(peaks)
-    return _Errors(worst, others + sum(error for error, _ in lesser), fitted, surprise / state.scale)
+    missed = [error for error, _ in lesser]
+    others += sum(missed)
+    return _Errors(worst, others, others - sum(sorted(large + missed)[-few:]), fitted, surprise / state.scale)

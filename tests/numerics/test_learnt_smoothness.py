@@ -230,3 +230,12 @@ def test_frequencies_learn_what_repeated_rows_do():
     assert_allclose(
         *(fit.predict({"x": [0.1, 0.5]}, interval=True) for fit in (counted, repeated)), atol=2e-3
     )
+
+
+def test_far_points_that_one_curve_reaches_do_not_flatten_the_others():
+    for seed in range(8):
+        data = simulated("bump", 1000, seed)
+        data.loc[:5, "z"] = [3, 5, 8, 12, 17, 23]
+        data["truth"] += np.where(data["z"] > 1, 8 * (-1.0) ** data.index, 0)
+        data["y"] = data["truth"] + np.random.default_rng(seed).normal(0, 0.3, 1000)
+        assert error(ssa.fit("y ~ s(x) + s(z)", data), data[6:]) < 0.02
