@@ -22,7 +22,7 @@ NoiseRatios = Mapping[Hashable, Array]
 _CORRELATIONS = np.array([0.8, 0.25, 0.1, 0.04, 0.016, 0.006])
 _UNEVEN_COST, _SMOOTH_COST, _OWN_WAY_COST = 4.5, 1.0, 1.0
 # Where a probability or a rate is near its limit, the likelihood does not mind how far a curve runs off.
-_LOOSENESS_COST = 3.0
+_LOOSENESS_COST, _EXTRAVAGANCE_COST, _FREE_EXTRAVAGANCE = 8.0, 3.0, 30.0
 _PACES_PURSUED, _BEHIND, _MOST_AVERAGED = 3, 8.0, 16
 _TEMPERING = 2.0  # No prior is the true one, so the evidence among them is weaker than it seems.
 FOLLOWING = {"as in the main effects": None, "even, may turn sharply": 0.0, "even, smooth": 0.25}
@@ -104,6 +104,8 @@ class _Trials:
             values, rho = self._evidence.criteria(covariances)
             if self._may_saturate:
                 values += _LOOSENESS_COST * np.log(self._evidence.looseness(covariances, rho))
+                excess = self._evidence.extravagance(covariances, rho) / _FREE_EXTRAVAGANCE
+                values += _EXTRAVAGANCE_COST * np.log1p(excess)
         self._values |= {choice: value + costs[choice] for choice, value in zip(new, values, strict=True)}
         self.rho |= zip(new, rho, strict=True)
 

@@ -35,6 +35,7 @@ class Evidence:
         values, vectors, _ = dsyevd(products[columns, :-1] @ self._response)
         seen = values > _UNSEEN * products.diagonal()[columns].max()
         roots, vectors = np.sqrt(values[seen]), vectors[:, seen]
+        self._mean_square = np.square(system.coefficients[columns]).sum() / scale
         self._information, self._whitening = system.equations.information, (vectors * roots).T
         self._effects = products[-1, :-1] @ self._response @ vectors / roots / np.sqrt(scale)
         if noise is not None and seen.any():
@@ -70,6 +71,10 @@ class Evidence:
         variance = np.linalg.trace(covariances) - (kept @ seen * seen).sum(axis=(1, 2))
         edf = len(self) - np.linalg.trace(kept)
         return (1 + self._information * np.maximum(variance, 0)) / (1 + edf)
+
+    def extravagance(self, covariances: Array, rho: Array) -> Array:
+        """The prior variance, as a multiple of the fitted curve's mean square."""
+        return np.linalg.trace(covariances) * np.exp(-rho) / (self._mean_square + 1 / self._information)
 
     def widening(self, covariances: Array, rho: Array, weights: Array) -> Array:
         """What an average over priors adds to the covariance under the first. It never narrows it."""
