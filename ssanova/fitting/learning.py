@@ -22,7 +22,8 @@ NoiseRatios = Mapping[Hashable, Array]
 _CORRELATIONS = np.array([0.8, 0.25, 0.1, 0.04, 0.016, 0.006])
 _UNEVEN_COST, _SMOOTH_COST, _OWN_WAY_COST = 4.5, 1.0, 1.0
 # Where a probability or a rate is near its limit, the likelihood does not mind how far a curve runs off.
-_LOOSENESS_COST, _EXTRAVAGANCE_COST, _FREE_EXTRAVAGANCE = 8.0, 3.0, 30.0
+_LOOSENESS_OF_RATES, _LOOSENESS_OF_PROBABILITIES = 3.0, 8.0
+_EXTRAVAGANCE_COST, _FREE_EXTRAVAGANCE = 3.0, 30.0
 _PACES_PURSUED, _BEHIND, _MOST_AVERAGED = 3, 8.0, 16
 _TEMPERING = 2.0  # No prior is the true one, so the evidence among them is weaker than it seems.
 FOLLOWING = {"as in the main effects": None, "even, may turn sharply": 0.0, "even, smooth": 0.25}
@@ -91,6 +92,8 @@ class _Trials:
 
     def __init__(self, subspace: FlexibleSubspace, state: State, ratios: NoiseRatios, scale: float) -> None:
         self._subspace, self._may_saturate = subspace, not state.likelihood.quadratic
+        is_probability = state.likelihood.family.is_probability
+        self._looseness_cost = _LOOSENESS_OF_PROBABILITIES if is_probability else _LOOSENESS_OF_RATES
         self._evidence = Evidence(state.system, subspace.columns, scale, subspace.noise(ratios))
         self._values: dict[Choice, float] = {}
         self.rho: dict[Choice, float] = {}
@@ -103,7 +106,7 @@ class _Trials:
             covariances = self._subspace.covariances(new)
             values, rho = self._evidence.criteria(covariances)
             if self._may_saturate:
-                values += _LOOSENESS_COST * np.log(self._evidence.looseness(covariances, rho))
+                values += self._looseness_cost * np.log(self._evidence.looseness(covariances, rho))
                 excess = self._evidence.extravagance(covariances, rho) / _FREE_EXTRAVAGANCE
                 values += _EXTRAVAGANCE_COST * np.log1p(excess)
         self._values |= {choice: value + costs[choice] for choice, value in zip(new, values, strict=True)}
