@@ -115,12 +115,12 @@ def learnt_smoothness(replicates: int = 30) -> pd.DataFrame:
     return pd.DataFrame(rows).T.rename_axis(Setting._fields)
 
 
-def smoothness_beside_mgcv(replicates: int = 3) -> pd.DataFrame:
+def smoothness_beside_mgcv(replicates: int = 2) -> pd.DataFrame:
     """The default fit's mean squared error over mgcv's, as a geometric mean over the cells."""
     rows = {}
     for setting in SETTINGS[:4]:
         frames = (data for _, data in models(setting, replicates))
-        peers = peer_results("smoothness.R", frames, family=setting.family).astype(float)
+        peers = peer_results("smoothness.R", frames, family=setting.family)[["mgcv", "adaptive"]]
         cells = by_cell(setting, records(setting, replicates, ("learnt",)).join(peers).dropna())
         others = {
             "ample k": cells["mgcv"],
