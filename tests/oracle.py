@@ -230,7 +230,9 @@ class Oracle:
 
     @single_threaded_blas()  # Its threads only get in the way of the other tests' processes.
     def fit(self, lambdas, dispersion=None):
-        random = np.array(["re(" in term or "ped(" in term for term, _ in self.subspaces])
+        random = np.array(
+            [any(call in term for call in ("re(", "ped(", "kernel(")) for term, _ in self.subspaces]
+        )
         if random.any() and self.family not in ("gaussian", "gamma"):
             return Propagated(self, 1 / np.asarray(lambdas, float), dispersion, random)
         return Solution(self, 1 / np.asarray(lambdas, float), dispersion)
@@ -335,8 +337,8 @@ class Propagated(Solution):
         self.value = working @ self.c - sum(np.linalg.slogdet(m)[1] for m in (inverse, free_covariance))
         self.value -= (2 * np.log(mass.sum(axis=0)) + np.log(total) + (working - centre) ** 2 / total).sum()
         if model.family in ("bernoulli", "binomial"):
-            latent = np.pi**2 / 3 + (variances * random) @ model.K.diagonal(0, 1, 2).mean(axis=1)
-            self.value += (len(self.d) + 2) * np.log(latent)
+            noise, total = np.pi**2 / 3, (variances * random) @ model.K.diagonal(0, 1, 2).mean(axis=1)
+            self.value += len(self.d) * np.log(noise + total) + np.log(4 * noise**2 + total**2)
 
     def criterion(self, method, alpha=1.0):
         assert method == "reml"

@@ -175,7 +175,7 @@ class _Search:
         self.likelihood = likelihood
 
     def run(self) -> tuple[Estimate, Problem]:
-        shapes, fit = self.shapes.first, self._first_fit(self.likelihood)
+        shapes, fit = self.shapes.first, self._grown(self._first_fit(self.likelihood), self._approached)
         if self.shapes.free:
             fit = self._held(self._grown(fit, self._finished))
             _, (shapes, fit) = self.shapes.best(self._reshaped, (fit.state.value, fit))
@@ -281,13 +281,14 @@ class _Search:
         )
         return design if (ranks == design.ranks).all() else Design(space, ranks), rules, given
 
-    def _moved(self, fit: _Fit, design: Design, start: Array, rules: Rules | None = None) -> _Fit:
-        """The fit on other columns, at the minimum nearest to `start`."""
+    def _move(
+        self, fit: _Fit, design: Design, start: Array, rules: Rules | None = None
+    ) -> Callable[[], _Fit]:
+        """The search for the fit on other columns that is nearest to `start`. It holds nothing of the old one."""
         problem = Problem.of(design, self.task, self.on_pass, fit.problem.cache)
         equations = problem.carried_over(fit.predictor, fit.state.system.equations)
-        prior = prior_under(design, fit.choices)
-        state = begun(problem, equations, rules or fit.state.rules, start, prior)
-        return _Fit(design, problem, state, fit.steps, fit.choices)
+        own, prior, record = rules or fit.state.rules, prior_under(design, fit.choices), fit[3:]
+        return lambda: _Fit(design, problem, begun(problem, equations, own, start, prior), *record)
 
     def _grown(self, fit: _Fit, improve: Callable[[_Fit], _Fit]) -> _Fit:
         """Improve the fit, and grow the ranks, until its smoothing parameters need no more."""
@@ -296,9 +297,9 @@ class _Search:
             ranks = within_limits(fit.design, wanted_ranks(fit.design, fit.state))
             if (ranks == fit.design.ranks).all():
                 return fit
-            fit = self._moved(fit, Design(fit.design.space, ranks), fit.state.system.rho).noted(
-                "grew the ranks"
-            )
+            move = self._move(fit, Design(fit.design.space, ranks), fit.state.system.rho)
+            del fit  # With a large pedigree, it takes a third of the memory.
+            fit = move().noted("grew the ranks")
         return improve(fit)
 
     def _completed(self, fit: _Fit) -> _Fit:
@@ -371,10 +372,12 @@ class _Search:
         """
         problem, alpha, start = fit.problem, self.options.alpha, fit.state
         rules, rho = start.rules, start.system.rho
-        held = start.system.prior.random | (problem.task.propagated & (fit.design.component_sizes > 0))
+        held = fit.design.of_draws(problem.task.propagated)
         lowest, highest = np.where(held, rho, [rules.lowest, rules.highest])
-        state = ruled(problem, start, approximation=CrossValidation(alpha), lowest=lowest, highest=highest)
-        if self.options.method == "gacv" and not problem.task.propagated:  # Sites are Gaussian data.
+        rules = replace(rules, approximation=CrossValidation(alpha), lowest=lowest, highest=highest)
+        equations = start.system.marginal if start.likelihood.quadratic else start.system.equations
+        state = begun(problem, equations, rules, rho, start.system.prior)
+        if self.options.method == "gacv" and not problem.task.propagated:
             state = ruled(problem, state, approximation=GACV(alpha, start.scale))
         state = tuned(problem, state)
         return fit._replace(state=refitted(problem, start, state.system.rho, held) if held.any() else state)
@@ -408,7 +411,7 @@ class _Search:
                 )
             )
 
-        fit = self._grown(self._moved(near, design, start), followed)
+        fit = self._grown(self._move(near, design, start)(), followed)
         described = "; ".join(f"nu {shape.nu:g}, length {shape.length:.3g}" for shape in shapes.values())
         return fit.state.value, fit.noted(f"moved to {described}")
 
@@ -431,7 +434,7 @@ class _Search:
             start[grown] = np.log(state.system.equations.information * last[grown])
             rules = replace(state.rules, approximation=Approximation(), noise=noise.for_tuning)
             rival = self._completed(
-                self._moved(fit, wider, start, rules).noted("reached for a signal in the residuals")
+                self._move(fit, wider, start, rules)().noted("reached for a signal in the residuals")
             )
             if noise.evidence(rival.state) > noise.evidence(state) - 1:
                 return fit, residuals

@@ -44,7 +44,9 @@ def first_ranks(space: Space, count: float) -> Array:
                 rank *= (1 / 2 if len(smooth) < 2 else 1) / max(1, crossed / 4) ** (1 / 2)
             rank *= 3 if any(isinstance(domain, KernelDomain) for domain in smooth) else 1
             if product.component and product.grouping is None and len(product.keys) == 1:
-                ranks[part.subspace] = max(round_up(int(rank), _RANK_STEPS), _holding_rank(smooth[0], kernels))
+                ranks[part.subspace] = max(
+                    round_up(int(rank), _RANK_STEPS), _holding_rank(smooth[0], kernels)
+                )
                 continue
             ranks[part.subspace] = (
                 8 - part.skip // 2

@@ -24,6 +24,7 @@ from ssanova.solver.ends import has_free_scale
 from ssanova.solver.identifiability import confounded
 from ssanova.solver.posterior import Posterior, system_for_errors
 from ssanova.solver.problem import Predictor, Problem, Task
+from ssanova.solver.propagation import Sites
 from ssanova.solver.system import System
 from ssanova.solver.tuning import State, by_reml
 from ssanova.structure.design import RESIDUAL, Design
@@ -103,6 +104,16 @@ class Fitted:
         return self.estimate.state.likelihood.family
 
     @property
+    def propagated(self) -> bool:
+        """Whether the fit is by expectation propagation."""
+        return isinstance(self.estimate.state.likelihood, Sites)
+
+    @property
+    def random_terms(self) -> list[int]:
+        """Those whose effects are draws and not functions. Under propagation, a kernel's are draws too."""
+        return [t for t in self.variance_weights if self.formula.terms[t].random or self.propagated]
+
+    @property
     def scale(self) -> float:
         return self.estimate.scale
 
@@ -168,9 +179,9 @@ class Fitted:
     @cached_property
     def doubt(self) -> Doubt | None:
         """The errors of the random terms' variances, if there are any."""
-        if self.design.layout is None and not self.task.propagated:
+        if self.design.layout is None and not self.propagated:
             return None
-        chosen = self.design.prior.random | (self.task.propagated & (self.design.component_sizes > 0))
+        chosen = self.design.of_draws(self.propagated)
         return Doubt.of(self.estimate.state, self.posterior.system, chosen, self.error_freedom)
 
     def freedom(self, rows: Array, added: Callable[[Array], Array] | None = None) -> Array:
@@ -187,10 +198,10 @@ class Fitted:
     def _over_variances(self) -> Posterior:
         if self.doubt is None:
             return self.posterior
-        terms = [t for t in self.variance_weights if self.formula.terms[t].random or self.task.propagated]
+        terms = self.random_terms
         # A term that only repeats the residual or the unpenalised terms has an arbitrary variance.
         if any(is_weak(self.variance_weights[term], self.system, self.doubt) for term in terms):
-            lone = set(self.unidentified) - {RESIDUAL} if self.task.propagated else set(self.unidentified)
+            lone = set(self.unidentified) - {RESIDUAL} if self.propagated else set(self.unidentified)
             terms = [term for term in terms if {term} != lone]
         weights = [self.variance_weights[term] for term in terms]
         return over_variances(self.problem(), self.reml_state, self.posterior, self.doubt, weights)
@@ -203,7 +214,7 @@ class Fitted:
         """
         if any(span.part.lone and any(span.part.smooth) for span in self.design.subspaces):
             return self.scale * self.averaged_posterior.dense_covariance
-        return self.scale * (self._over_variances if self.task.propagated else self.posterior).dense_covariance
+        return self.scale * (self._over_variances if self.propagated else self.posterior).dense_covariance
 
     @cached_property
     def averaged_posterior(self) -> Posterior:

@@ -53,7 +53,7 @@ class Functional:
         chosen = np.isin(design.terms, terms)
         self.columns = np.flatnonzero(chosen)
         self.ones = design.means * (float(CONSTANT in components) - chosen)
-        sparse = sparse and design.layout is None and not fitted.task.propagated and repays_loading(length)
+        sparse = sparse and design.layout is None and not fitted.propagated and repays_loading(length)
         self.builder = row_builder([_ONES, *self.dense], length, sparse)
         self._coefficients = self.builder.expand(self._own(fitted.coefficients[0]))
 

@@ -66,7 +66,9 @@ class Prediction:
             variance = functional.variance(mixed, rows)
             if unknown.matters:
                 variance = unknown.with_own_doubt(functional, mixed, rows, averaged, variance)
-            return np.array([averaged, mean, np.sqrt(variance), spread, functional.freedom(mixed, rows), outer])
+            return np.array(
+                [averaged, mean, np.sqrt(variance), spread, functional.freedom(mixed, rows), outer]
+            )
 
         self._is_individual = unknown.is_individual
         pieces = locations.map(moments, functional.builder.chunk_size)
@@ -125,9 +127,7 @@ class Prediction:
         """
         pointwise, (se, spread, freedom, outer) = pointwise_critical(alpha), self._uncertainty
         reach = se * student_critical(self._simultaneous(alpha, seed) if simultaneous else pointwise, freedom)
-        ends = [
-            self._family.averaged_mean(self.linear + side * reach, outer) for side in (-1, 1)
-        ]
+        ends = [self._family.averaged_mean(self.linear + side * reach, outer) for side in (-1, 1)]
         columns = {
             "mean": self._mean,
             "mean_se": self.se_mean.to_numpy(),
@@ -136,7 +136,9 @@ class Prediction:
         }
         if self._noise is not None:
             # The noise is far better known than a new subject's variance, which few subjects determine.
-            reach = np.sqrt((se * student_critical(pointwise, freedom)) ** 2 + pointwise**2 * (spread + self._noise))
+            reach = np.sqrt(
+                (se * student_critical(pointwise, freedom)) ** 2 + pointwise**2 * (spread + self._noise)
+            )
             columns |= {"obs_ci_lower": self.linear - reach, "obs_ci_upper": self.linear + reach}
         return pd.DataFrame(
             np.array(list(columns.values())).T, self._locations.index, list(columns), copy=False

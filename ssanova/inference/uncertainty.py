@@ -104,12 +104,16 @@ def over_variances(
             moves = [end.system.coefficients - state.system.coefficients for end in ends]
             shifts.append(np.transpose(moves) / np.sqrt(2 * scale))
             steps += [(np.sqrt(1 / 2), end.system.rho) for end in ends]
-        pair = [Alternative(np.exp(e.point[-1]) / scale, Posterior.of(e.system), in_freedom) for e in ends * weak]
+        pair = [
+            Alternative(np.exp(e.point[-1]) / scale, Posterior.of(e.system), in_freedom) for e in ends * weak
+        ]
         if pair and not in_freedom:
             mean = sum(other.ratio * other.posterior.covariance for other in pair) / 2
             added += _positive_part(mean - Posterior.of(state.system).covariance)
         alternatives += pair
-    return Posterior(system, posterior.covariance + added, np.hstack(shifts), tuple(steps), tuple(alternatives))
+    return Posterior(
+        system, posterior.covariance + added, np.hstack(shifts), tuple(steps), tuple(alternatives)
+    )
 
 
 def _positive_part(matrix: Array) -> Array:

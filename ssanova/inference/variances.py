@@ -32,18 +32,18 @@ def variance_table(fitted: Fitted, alpha: float) -> pd.DataFrame:
     residual_is_profiled = has_row_effects(fitted) or (has_free_scale(state) and fitted.family.quadratic)
     for (label, own), unit in zip(weights.items(), [*units, 1 / precision], strict=True):
         variance, odds = Quantity(own), Quantity(own, total - own, overlap)
-        shares: Any = [1.0] * 3
-        ends: list[Any]
-        if label == "residual" and not residual_is_profiled:
-            ends, variances = [None, None], _residual(fitted, alpha)
-        else:
-            ends = [profiler.end(variance, rise, direction) for direction in (-1, 1)]
-            variances = np.exp(_around(variance.at(point)[0], ends)) / unit
-        if label == "residual" and len(weights) == 2:
+        profiled = label != "residual" or residual_is_profiled
+        is_complement = label == "residual" and len(weights) == 2
+        ratio = None if is_complement or len(weights) == 1 else odds
+        limits = np.transpose(
+            [_limits(profiler, variance if profiled else None, ratio, rise, side) for side in (-1, 1)]
+        )
+        variances = (
+            np.exp(_around(variance.at(point)[0], limits[0])) / unit if profiled else _residual(fitted, alpha)
+        )
+        shares = np.ones(3) if ratio is None else expit(_around(odds.at(point)[0], limits[1]))
+        if is_complement:
             shares = 1 - np.array(next(iter(rows.values())))[[3, 5, 4]]
-        elif len(weights) > 1:
-            ends = [profiler.end(odds, rise, side, start) for side, start in zip((-1, 1), ends, strict=True)]
-            shares = expit(_around(odds.at(point)[0], ends))
         rows[label] = [*variances, *shares]
     columns = ["variance", "lower", "upper", "share", "share_lower", "share_upper"]
     return pd.DataFrame(rows, columns).T.rename_axis("term")
@@ -58,7 +58,12 @@ def boundless_variances(fitted: Fitted) -> list[str]:
     """The random terms whose variance stopped at its largest value, with the likelihood still rising."""
     state = fitted.estimate.state
     system, limits = state.system, state.limits
-    stopped = system.prior.random & ~system.prior.angular & (system.rho <= limits.lower) & (limits.lower < limits.upper)
+    stopped = (
+        system.prior.random
+        & ~system.prior.angular
+        & (system.rho <= limits.lower)
+        & (limits.lower < limits.upper)
+    )
     if not stopped.any():
         return []
     # The residual variance may also vanish, as at a heritability of 1, with nothing left to gain.
@@ -66,9 +71,18 @@ def boundless_variances(fitted: Fitted) -> list[str]:
     return [fitted.labels[term] for term, own in fitted.variance_weights.items() if own[:-1] @ stopped]
 
 
-def _around(estimate: float, ends: list[Any]) -> Array:
+def _limits(
+    profiler: Profiler, variance: Quantity | None, odds: Quantity | None, rise: float, side: int
+) -> tuple[float, float]:
+    """One end of a variance's interval, and the same end of its share's, which lies near it."""
+    first = variance and profiler.end(variance, rise, side)
+    second = odds and profiler.end(odds, rise, side, first)
+    return first.value if first else np.nan, second.value if second else np.nan
+
+
+def _around(estimate: float, limits: Array) -> Array:
     """An estimate that is not REML's may lie outside REML's interval."""
-    return np.array([estimate, min(ends[0].value, estimate), max(ends[1].value, estimate)])
+    return np.array([estimate, min(limits[0], estimate), max(limits[1], estimate)])
 
 
 def _squared_unit(fitted: Fitted, term: int) -> float:

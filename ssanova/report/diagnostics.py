@@ -62,7 +62,7 @@ class _Checks:
         self.residuals, self.fitted = residuals, residuals.fitted
         self.name, self.mean = self.fitted.reader.response.name, residuals.mean.to_numpy()
         self.probability = "Fitted probability"
-        if residuals.family.distribution.binary and self.fitted.task.propagated:
+        if residuals.family.distribution.binary and self.fitted.propagated:
             self.mean, self.probability = residuals.population_mean, "Probability in the population"
         self.scale = Scale(residuals.mean, f"Fitted {self.name}", may_cut=False)
         self.scores = normal_scores(residuals, seed)

@@ -128,7 +128,7 @@ def _fit_table(fitted: Fitted, results: Results, measures: Mapping[str, float]) 
 
 def _method(fitted: Fitted) -> str:
     options = fitted.options
-    name = "EP" if fitted.task.propagated and options.method == "reml" else options.method.upper()
+    name = "EP" if fitted.propagated and options.method == "reml" else options.method.upper()
     method = name + ("" if options.method == "reml" else f", alpha {options.alpha:g}")
     return (method if options.smoothing is None else "smoothing given") + ", select" * options.select
 
@@ -181,7 +181,10 @@ def _parameter_table(fitted: Fitted, results: Results, intervals: pd.DataFrame, 
     frame = frame.assign(coef=results.params, se=results.bse, z=results.tvalues, p=results.pvalues)
     columns: dict[str, Any] = {"coef": ("coef", number), "se": ("std err", number)}
     if fitted.doubt is not None:
-        frame["df"], columns["df"] = results.param_df, ("df", lambda df: f"{df:.1f}" if df < 100 else f"{df:.0f}")
+        frame["df"], columns["df"] = (
+            results.param_df,
+            ("df", lambda df: f"{df:.1f}" if df < 100 else f"{df:.0f}"),
+        )
     columns |= {
         "z": (letter, lambda z: f"{z:.2f}" if abs(z) < 1e4 else number(z, 2)),
         "p": (f"P>|{letter}|", pvalue),
@@ -246,7 +249,7 @@ def _variance_notes(fitted: Fitted, variances: pd.DataFrame) -> Iterator[str]:
             yield _share_note(fitted, factor, variances.loc[factor.label])
     if len(fitted.unidentified) > 1:
         yield "Each variance is tested given the others, so those that can stand in for one another get large p-values."
-    if fitted.task.propagated:
+    if fitted.propagated:
         yield "The fit is by expectation propagation (EP). Its effects are those for a given subject or family."
     if (link := fitted.family.link).latent_variance is not None:
         yield f"Variances are on the latent ({link.name}) scale. One trial's is {link.latent_variance:.3g}."

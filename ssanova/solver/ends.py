@@ -44,7 +44,9 @@ class Quantity:
             return float(np.log(weights @ parts)), slopes @ (weights * parts) / (weights @ parts)
 
         value, gradient = log_sum(self.above)
-        other, other_gradient = (-point[-1], -np.eye(len(point))[-1]) if self.below is None else log_sum(self.below)
+        other, other_gradient = (
+            (-point[-1], -np.eye(len(point))[-1]) if self.below is None else log_sum(self.below)
+        )
         return value - other, gradient - other_gradient
 
     def vanished(self, point: Array) -> float:

@@ -71,7 +71,9 @@ def batches_of(keys: Array, counts: Array) -> list[Batch]:
     return [Batch(order[own[0] : end], own - own[0]) for own, end in zip(pieces, ends, strict=True)]
 
 
-def matched(family: Family, table: Array, nodes: Nodes | None, batch: Batch, scale: float, step: float) -> Matched:
+def matched(
+    family: Family, table: Array, nodes: Nodes | None, batch: Batch, scale: float, step: float
+) -> Matched:
     """A batch's sites, a `step` of the way to the match. `table` holds the `Rows` of all the data."""
     rows, starts = Rows(*table[:, batch.rows]), batch.starts
     sizes = np.diff(starts, append=len(batch.rows))
@@ -96,11 +98,16 @@ def matched(family: Family, table: Array, nodes: Nodes | None, batch: Batch, sca
     centred = _GRID - (move := _GRID[:, 0] @ weights)
     regression = weights * centred
     regression /= (regression * centred).sum(axis=0)
-    weights, regression = (np.repeat(part.astype(gradients.dtype), sizes, 1) for part in (weights, regression))
+    weights, regression = (
+        np.repeat(part.astype(gradients.dtype), sizes, 1) for part in (weights, regression)
+    )
     move = np.repeat(move, sizes)
     expected = np.einsum("zi,zi->i", weights, gradients)
     matching = np.maximum(-np.einsum("zi,zi->i", regression, gradients) / spread, ROUNDING * rows.curvature)
-    change, pull = step * (matching - rows.curvature), step * (expected + matching * move * spread - rows.gradient)
+    change, pull = (
+        step * (matching - rows.curvature),
+        step * (expected + matching * move * spread - rows.gradient),
+    )
     curvature, gradient = rows.curvature + change, rows.gradient + pull
     constant, tilts = (curvature * rows.mean + 2 * gradient) * rows.mean, None
     # A tie's constant belongs to its new sites, and to the same cavity.
@@ -125,7 +132,9 @@ def _on_grid(family: Family, rows: Rows, spread: Array) -> tuple[Array, Array]:
     return deviance * weights, gradients * weights
 
 
-def _mixed(family: Family, rows: Rows, averaging: csr_array, owners: Array, eta: Array) -> tuple[Array, Array]:
+def _mixed(
+    family: Family, rows: Rows, averaging: csr_array, owners: Array, eta: Array
+) -> tuple[Array, Array]:
     """On the grid, the deviance of each row's mixture over its nodes, and its gradient at each node."""
     deviance, gradients, _ = family.derivatives(rows.response[owners], eta)
     chances = averaging.data * np.exp(-deviance * rows.precisions[owners] / 2) + TINY

@@ -113,7 +113,9 @@ class Propagation(Approximation):
         total, count = variances.sum(), system.prior.free_count
         latent, own = noise + total, (_FLAT_PRIOR * noise) ** 2 + total**2
         value = score.value + count * np.log(latent) + np.log(own)
-        return score._replace(value=value, gradient=score.gradient - variances * (count / latent + 2 * total / own))
+        return score._replace(
+            value=value, gradient=score.gradient - variances * (count / latent + 2 * total / own)
+        )
 
 
 def _settled(problem: Problem, reml: REML, system: System) -> Score:

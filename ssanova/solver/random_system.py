@@ -7,7 +7,7 @@ parameters is the average information.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 from weakref import WeakValueDictionary
@@ -87,6 +87,11 @@ class RandomSystem(System):
         super().__init__(equations, prior, rho, own.reduced)
         self.log_determinant += own.factor.log_determinant + self._layout.log_determinant
         self.solution = np.append(self.solution, own.solved[:, -1] - self._followed(self.solution))
+
+    @property
+    def marginal(self) -> Equations:
+        shared = {own.name: getattr(self.equations, own.name) for own in fields(Equations)}
+        return Equations(**shared | {"dense": self.reduced, "about": None})
 
     def _followed(self, dense: Array) -> Array:
         """F times a dense solution, or columns of them."""

@@ -146,6 +146,11 @@ class System:
         self.solution = self.root @ whitened
         self.minimum = float(self.reduced[-1, -1] - whitened @ whitened)
 
+    @property
+    def marginal(self) -> Equations:
+        """The equations of the dense coefficients alone, in which any random effects count as noise."""
+        return self.equations
+
     @cached_property
     def inverse(self) -> Array:
         """The dense part of V."""

@@ -86,6 +86,10 @@ class Design:
         """For each parameter of a variance component, its variance over the rows at λ = 1; otherwise 0."""
         return self.padded(np.array([span.component_size for span in self.subspaces]), 0)
 
+    def of_draws(self, propagated: bool) -> Array:
+        """Whether each parameter is a random term's or, under expectation propagation, a kernel's."""
+        return self.prior.random | (propagated & (self.component_sizes > 0))
+
     def padded(self, values: Array, fill: Any) -> Array:
         """From a value for each subspace to one for each parameter."""
         return np.append(values, np.full(self.prior.angles, fill))

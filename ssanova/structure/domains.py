@@ -191,7 +191,9 @@ class Domains:
         observed, descent = self.clouds[factor].points[:, 0], coder.source.descent
         people = np.arange(len(coder.source.ids))
         if factor not in shapes:
-            return Relatives(factor, 2 * coder.source.matrix, observed, people if descent is None else descent.genomes)
+            return Relatives(
+                factor, 2 * coder.source.matrix, observed, people if descent is None else descent.genomes
+            )
         # Strangers' constant covariance belongs to the intercept. What is left is block-diagonal.
         kernel, unrelated = Matern(shapes[factor]), self._unrelated(factor)
         covariance, floor = self._pedigree_kernels[factor].copy(), kernel.at(np.sqrt([unrelated]))

@@ -51,7 +51,9 @@ def locate_ids(wanted: Any, labels: pd.Index, what: str, remedy: str = "") -> Ar
     positions = known.get_indexer(ids)
     if (positions < 0).any():
         absent = ids[positions < 0].unique()
-        raise SSANOVAError(f"Ids not found in {what}: {listing(absent)}. Its ids are {listing(labels, 3)}.{remedy}")
+        raise SSANOVAError(
+            f"Ids not found in {what}: {listing(absent)}. Its ids are {listing(labels, 3)}.{remedy}"
+        )
     return positions
 
 

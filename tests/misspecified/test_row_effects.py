@@ -42,8 +42,11 @@ def test_overdispersion_alone_is_no_family_effect():
     assert found.variance_components().loc["residual", "lower"] >= np.log1p(1 / 21)
 
 
-def test_without_overdispersion_the_model_is_mostly_the_classical_one():
-    """A residual variance lies one standard error above zero in a sixth of such data."""
-    samples = [counts(0.3, 0, seed) for seed in range(6)]
-    same = [np.allclose(fit(data).predict(), fit(data, scale=1).predict(), rtol=0.005) for data in samples]
-    assert sum(same) >= 4
+def test_without_overdispersion_the_model_is_the_classical_one_or_admits_it():
+    """A residual variance lies one standard error above zero in about a fifth of such data."""
+    fits = [(fit(data), fit(data, scale=1)) for data in (counts(0.3, 0, seed) for seed in range(6))]
+    same = [np.allclose(own.predict(), classical.predict(), rtol=0.005) for own, classical in fits]
+    assert any(same)
+    for (own, classical), is_same in zip(fits, same, strict=True):
+        found, expected = (one.variance_components().iloc[0] for one in (own, classical))
+        assert is_same or found["lower"] < expected["variance"] < found["upper"]

@@ -133,8 +133,9 @@ def test_a_split_that_siblings_cannot_identify_is_said_to_be_so():
 
 def test_only_a_direct_effect_is_called_heritability():
     data, kin = siblings()
-    text = ssa.fit("y ~ ped(kin, id='mother')", data, context={"kin": kin}).summary().as_text()
-    assert "Familial share" in text and "Heritability" not in text
+    for own in (kin, ssa.Kinship(kin.to_frame())):
+        text = ssa.fit("y ~ ped(kin, id='mother')", data, context={"kin": own}).summary().as_text()
+        assert "Familial share" in text and "Heritability" not in text
     assert "Heritability" in ssa.fit("y ~ ped(kin)", data, context={"kin": kin}).summary().as_text()
 
 
@@ -181,3 +182,108 @@ def test_the_mean_for_a_stranger_averages_over_the_random_effect():
     expected = np.exp(fit.params.iloc[0] + fit.variance_components()["variance"].iloc[0] / 2)
     assert fit.predict(pd.DataFrame({"who": [-1]})).iloc[0] == pytest.approx(expected, rel=1e-4)
     assert expected == pytest.approx(np.exp(1.5), rel=0.15)
+
+
+def visits(count=30, length=6, seed=6):
+    rng, (g, t) = np.random.default_rng(seed), np.indices((count, length)).reshape(2, -1)
+    data = pd.DataFrame({"g": g, "t": t * 1.0, "arm": g % 2 == 0})
+    return data.assign(
+        y=rng.normal(np.sin(t) + rng.normal(0, 2, count)[g] + t * rng.normal(0, 0.4, count)[g])
+    )
+
+
+def test_intervals_from_three_subjects_are_those_of_their_means():
+    data = visits(3, 20).assign(y=lambda d: 3 * d.g**2 + np.cos(np.arange(60)))
+    fit, means, new = ssa.fit("y ~ re(g)", data), data.groupby("g").y.mean(), pd.DataFrame({"g": [9]})
+    reach = stats.t.isf(0.025, 2) * stats.sem(means)
+    for terms, expected in [(["1"], reach), (None, 2 * reach)]:
+        found = fit.predict(new, terms, interval=True).iloc[0]
+        assert found["mean_ci_upper"] - found["mean"] == pytest.approx(expected, rel=0.01)
+
+
+def test_shares_allow_for_slopes_that_cancel():
+    rng, g = np.random.default_rng(7), np.repeat(np.arange(150), 6)
+    x, gap = rng.normal(size=(2, 900))
+    level, slope = rng.normal(size=(2, 150))[:, g]
+    data = pd.DataFrame({"g": g, "x": x, "z": x + gap / 3, "y": rng.normal(level + 3 * slope * gap / 3)})
+    table = ssa.fit("y ~ (x + z)*re(g)", data).variance_components()
+    assert table["share"].sum() == pytest.approx(1)
+    assert table["share"]["residual"] == pytest.approx(table["variance"]["residual"] / data.y.var(), rel=0.1)
+    assert table["share_lower"]["re(g)"] < 1 / 3 < table["share_upper"]["re(g)"]
+
+
+def test_gcv_leaves_the_variances_to_reml():
+    data = visits()
+    found, expected = (ssa.fit("y ~ s(t)*re(g)", data, method=method) for method in ("gcv", "reml"))
+    assert found.converged
+    assert_allclose(found.variance_components(), expected.variance_components(), rtol=0.03, atol=0.01)
+
+
+def test_random_curves_do_not_hide_the_populations():
+    data = visits(14).assign(y=lambda d: d.y / 5 + 10 * np.sqrt(d.t))
+    fit = ssa.fit("y ~ s(t)*re(g)", data)
+    assert fit.anova()["pvalue"]["s(t)"] < 1e-10
+    assert fit.random_covariance("g").columns.name == "line through each curve"
+
+
+@pytest.mark.parametrize("case", ["binary siblings", "kernel", "two visits"])
+def test_other_splits_that_cannot_be_identified(case):
+    data, kin = siblings()
+    options = {"context": {"kin": kin, "K": 2 * kin.loc(data.person).to_frame()}}
+    fit = {
+        "binary siblings": lambda: ssa.fit(
+            "I(y > 0) ~ ped(kin) + re(family)", data, family="bernoulli", **options
+        ),
+        "kernel": lambda: ssa.fit("y ~ kernel(K) + re(family)", data[:300], **options),
+        "two visits": lambda: ssa.fit("y ~ t*re(g)", visits(length=2)),
+    }[case]()
+    with pytest.warns(ssa.SSANOVAWarning, match="cannot split the variance"):
+        text = " ".join(fit.summary().as_text().split())
+    assert ("Heritability, given the covariates: not identified" in text) == (case == "binary siblings")
+
+
+def test_a_factor_that_is_fixed_and_random_keeps_its_errors():
+    data = visits(8)
+    fit = ssa.fit("y ~ C(g) + re(g)", data)
+    assert_allclose(fit.bse, ssa.fit("y ~ C(g)", data).bse, rtol=1e-3)
+    with pytest.warns(ssa.SSANOVAWarning, match=r"say nothing of the variance of re\(g\)"):
+        fit.summary()
+
+
+@pytest.mark.parametrize(
+    ("formula", "same"),
+    [
+        ("y ~ t + re(g)/re(I(t > 2))", "y ~ t + re(g)/re(I(1 * (t > 2)))"),
+        ("y ~ t + re(arm)", "y ~ t + re(I(1 * arm))"),
+        ("y ~ s(t) + t*re(g)", "y ~ s(t) + re(g) + t:re(g)"),
+    ],
+)
+def test_spellings_of_one_model(formula, same):
+    data = visits()
+    assert_allclose(ssa.fit(formula, data).predict(), ssa.fit(same, data).predict(), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("terms", "message"),
+    [
+        ("re(family/person)", r"Write re\(family\)/re\(person\)"),
+        ("ped(kin, id='person') + father:ped(kin)", "match the same ids"),
+        ("ped(family)", "takes a Kinship"),
+        ("father*ped(kin)", "need a matrix of 9,600 entries"),
+    ],
+)
+def test_refused_random_terms(terms, message, monkeypatch):
+    monkeypatch.setattr("ssanova.solver.layout.MAX_ENTRIES", 5_000)
+    data, kin = siblings()
+    with pytest.raises(ssa.SSANOVAError, match=message):
+        ssa.fit(f"y ~ {terms}", data, context={"kin": kin})
+
+
+def test_two_groupings_of_one_column_must_be_named_in_full():
+    data, kin = siblings()
+    fit = ssa.fit(
+        "y ~ ped(kin) + re(person)", pd.concat([data, data.assign(y=np.cos(data.y))]), context={"kin": kin}
+    )
+    assert fit.random_covariance("re(person)").shape == (1, 1)
+    with pytest.raises(ssa.SSANOVAError, match="ambiguous"):
+        fit.random_covariance("person")

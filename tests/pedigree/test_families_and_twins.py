@@ -175,3 +175,9 @@ def test_inbred_lines():
     assert_array_equal(ssa.Kinship.from_relationship(4 * PHI).to_frame(), 2 * PHI)
     with pytest.raises(ssa.SSANOVAError, match="at most 1"):
         ssa.Kinship(4 * PHI, inbred=True)
+
+
+def test_a_flag_for_twins_is_refused():
+    table = pd.DataFrame({"id": range(1, 9), "f": 0, "m": 0, "mz": [1, 1, 1, 1, 0, 0, 0, 0]})
+    with pytest.raises(ssa.SSANOVAError, match="as a flag would be"):
+        ssa.Kinship.from_pedigree(table, "id", "f", "m", twins="mz")
