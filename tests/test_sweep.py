@@ -16,7 +16,7 @@ from tests.oracle import Oracle
 
 BEYOND_THE_ORACLE = """
     misspecified link offset trend season df max_df by kernel pedigree matern-tuned
-    slopes curves sandwich freq_weights ar1 drop qple gcv gacv select smoothing dask
+    slopes factor-slopes curves sandwich freq_weights ar1 drop qple gcv gacv select smoothing dask
 """.split()  # noqa: SIM905
 
 case_of = cache(draw_case)

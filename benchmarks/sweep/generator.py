@@ -44,6 +44,8 @@ NAMES = {word for table in _TABLES for name, line in table.items() for word in (
 UNRELEASED = (
     *("scale", "quasipoisson", "quasibinomial", "freq_weights", "sampling_weights", "robust", "cluster"),
     *("link", "df", "max_df", "by", "season", "constant"),
+    *("factor-slopes", "independent-curves", "kernel-function", "twins", "maternal", "line*ped", "cubic*ped"),
+    *("qple_given", "series-across-groups"),
 )
 
 

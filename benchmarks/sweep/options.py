@@ -7,6 +7,7 @@ import numpy as np
 
 from benchmarks.sweep.case import Case
 from benchmarks.sweep.features import Feature
+from benchmarks.sweep.responses import FAMILIES
 
 _CLUSTER_SIZE, _CLUSTER_SHIFT = 5, 0.7
 
@@ -68,8 +69,8 @@ def _sampling_weights(case: Case) -> None:
     case.options["sampling_weights"] = "survey"
 
 
-def _serial_errors(case: Case) -> None:
-    data, subject = case.data, case.study.subject
+def _serial_errors(case: Case, across: bool = False) -> None:
+    data, subject = case.data, None if across else case.study.subject
     # Each series is long enough to hold about 15 independent rows.
     correlation = min(case.study.rng.choice([-0.4, 0, 0.3, 0.6, 0.9]), (len(data) - 15) / (len(data) + 15))
     root = np.sqrt(data["w"]) if case.has("weights") else 1
@@ -106,10 +107,25 @@ def _gaps(case: Case, rule: str) -> None:
     case.options["missing"] = rule
 
 
+def _helpful_column(case: Case) -> None:
+    """A complete column outside the formula, which tells of the first covariate."""
+    ranks = case.data[(case.study.covariates or ["origin"])[0]].rank(pct=True).fillna(0.5)
+    case.data["helpful"] = ranks + case.study.rng.normal(0, 0.3, len(ranks))
+    case.options["qple_given"] = ["helpful"]
+
+
+def _one_series(case: Case) -> None:
+    """Two columns name one series, which runs through all the subjects."""
+    _serial_errors(case, across=True)
+    case.data = case.data.assign(site=0, run=0)
+    case.options["ar1"] = (["site", "run"], "time")
+
+
 def _left_to_the_judge(case: Case) -> None:
     """These change how the model is fitted, and not the model or its data."""
 
 
+_NOT_GAUSSIAN = " ".join(name for name in FAMILIES if name != "gaussian")
 _WRONG = "misspecified"
 OPTIONS = {
     "cluster": Feature(0.04, _clusters, f"sandwich in-memory {_WRONG}", never="random", least_rows=150),
@@ -121,6 +137,15 @@ OPTIONS = {
     ),
     "ar1": Feature(
         0.12, _serial_errors, "in-memory", "gaussian", "sandwich freq_weights pedigree crossed link"
+    ),
+    "series-across-groups": Feature(
+        0.05,
+        _one_series,
+        "in-memory ar1",
+        "re",
+        "ar1 sandwich freq_weights pedigree link " + _NOT_GAUSSIAN,
+        0,
+        1400,
     ),
     "units": Feature(0.15, _other_units, only="default-identity", never="offset"),
     "wild-count": Feature(0.06, _wild_count, f"{_WRONG} overdispersed", "counts negative_binomial", "rough"),
@@ -135,6 +160,7 @@ OPTIONS = {
         60,
         1400,
     ),
+    "qple_given": Feature(0.25, _helpful_column, only="qple"),
     "scale": Feature(0.15, _setting(scale=1), only="poisson binomial", never=_WRONG),
     "measure": Feature(0.1, _setting(measure="uniform")),
     "gcv": Feature(0.08, _setting(method="gcv"), only="gaussian"),

@@ -145,7 +145,7 @@ def _crossed_groups(study: Study) -> Effect:
     return _intercepts(study) + _levels(study, f"re({study.add('word', codes, covariate=False)})", codes)
 
 
-def _curves(study: Study, arms: bool) -> Effect:
+def _curves(study: Study, arms: bool, option: str = "") -> Effect:
     name, x = study.covariate()
     count = int(np.clip(study.n // study.rng.choice([12, 40]), 6, 30))
     subject, codes = study.subjects(count)
@@ -153,7 +153,9 @@ def _curves(study: Study, arms: bool) -> Effect:
     loadings = study.rng.normal(size=(count, len(shapes))) / np.maximum(shapes, 1) ** 1.5
     own = (loadings[codes] * np.cos(np.pi * shapes * x.position[:, None])).sum(axis=1)
     df = count * study.smooth_df(1) * count**-0.2 * (2 if len(shapes) > 4 else 1)
-    curves = Effect(f"s({name})*re({subject})", study.wave(x.position, 0.8) + 0.6 * own, df, (x.values,))
+    curves = Effect(
+        f"s({name})*re({subject}{option})", study.wave(x.position, 0.8) + 0.6 * own, df, (x.values,)
+    )
     if not arms:
         return curves
     arm = codes % 2
@@ -168,6 +170,70 @@ def _pedigree(study: Study, shape: str = "") -> Effect:
     name = study.add("person", people["id"].to_numpy(), covariate=False)
     values = _levels(study, "", sibship).values + _levels(study, "", np.arange(study.n)).values
     return Effect(f"ped(kinship, id='{name}'{shape})", values, study.n)
+
+
+def _factor_slopes(study: Study) -> Effect:
+    codes, (name, subject) = study.codes(levels := study.rng.integers(2, 4)), _subjects(study, 12, 25)
+    own = study.rng.normal(0, 0.7, (subject.max() + 1, 1)) + study.rng.normal(
+        0, 0.5, (subject.max() + 1, levels)
+    )
+    text, free = f"{study.labels(codes)}*re({name})", tuple(np.eye(levels)[1:, codes])
+    return Effect(text, own[subject, codes] + codes / 2, own.size + levels, free)
+
+
+def _twins(study: Study) -> Effect:
+    """Half of the pairs are identical, which tells genes from household."""
+    pair = np.arange(study.n) // 2
+    people = pd.DataFrame({"id": np.arange(study.n) + 1, "father": 10**6 + pair, "mother": -1 - pair})
+    people["twins"] = np.where(pair % 2, pair + 2, 0)
+    study.context["kinship"] = ssa.Kinship.from_pedigree(people, "id", "father", "mother", twins="twins")
+    own = np.where(pair % 2, 2 * pair, np.arange(study.n))
+    values = np.sqrt(2) * _levels(study, "", pair).values + _levels(study, "", own).values
+    person, home = (
+        study.add(*column, covariate=False)
+        for column in [("person", people["id"].to_numpy()), ("home", pair)]
+    )
+    return Effect(f"ped(kinship, id='{person}') + re({home})", values, study.n)
+
+
+def _herd(study: Study, second: str = "") -> Effect:
+    """Four generations of one connected pedigree, with any `second` effect on it."""
+    rng, count = study.rng, -(-study.n // 4)
+    parents, effects = np.zeros((2, 5 * count), int), rng.normal(0, 0.7, (2, 5 * count))
+    for start in range(count, 5 * count, count):
+        born, earlier = slice(start, start + count), np.arange(start - count, start)
+        parents[:, born] = (
+            rng.choice(earlier[: max(count // 8, 2)], count),
+            rng.choice(earlier[count // 2 :], count),
+        )
+        effects[:, born] = effects[:, parents[:, born]].mean(axis=1) + effects[:, born] / np.sqrt(2)
+    ids, rows = np.arange(5 * count) + 1, slice(count, count + study.n)
+    table = pd.DataFrame({"id": ids, "sire": parents[0] + 1, "dam": parents[1] + 1})[count:]
+    study.context["kinship"] = ssa.Kinship.from_pedigree(table, "id", "sire", "dam")
+    direct = Effect(
+        f"ped(kinship, id='{study.add('animal', ids[rows], covariate=False)}')", effects[0, rows], study.n
+    )
+    if second == "maternal":
+        dams = parents[1, rows]
+        return direct + Effect(
+            f"ped(kinship, id='{study.add('dam', dams + 1, covariate=False)}')", effects[1, dams], count
+        )
+    if not second:
+        return direct
+    other = _cubic(study) if second == "curve" else _line(study)
+    values = direct.values + (1 + effects[1, rows]) * other.values
+    return Effect(f"{other.text}*{direct.text}", values, study.n + other.df, other.free)
+
+
+def _similarity(first: float, second: float) -> float:
+    return np.exp(-abs(first - second))
+
+
+def _kernel_function(study: Study) -> Effect:
+    places = study.rng.uniform(0, 4, int(np.clip(study.rows_per_term // 3, 8, 60)))
+    objects, study.context["similarity"] = places[study.codes(len(places))], _similarity
+    text = f"kernel(similarity, id='{study.add('item', objects, covariate=False)}')"
+    return Effect(text, study.wave(objects / 4, 1), len(places))
 
 
 def _cross(*factors: Builder) -> Builder:
@@ -202,10 +268,8 @@ def _random(weight: float, build: Builder, least_rows: int = 0) -> Feature:
     return Feature(weight, build, "random re", never="re", least_rows=least_rows)
 
 
-def _related(weight: float, build: Builder) -> Feature:
-    return Feature(
-        weight, build, "random in-memory pedigree", never="pedigree", least_rows=60, most_rows=3500
-    )
+def _related(weight: float, build: Builder, least_rows: int = 60, most_rows: int = 3500) -> Feature:
+    return Feature(weight, build, "random in-memory pedigree", "", "pedigree", least_rows, most_rows)
 
 
 # `least_rows` counts the rows that each term of the model has to itself.
@@ -246,6 +310,14 @@ TERMS = {
     "crossed": _random(1.5, _crossed_groups, 60),
     "curves": _random(2, lambda study: _curves(study, arms=False), 70),
     "curves-in-arms": _random(2, lambda study: _curves(study, arms=True), 100),
+    "factor-slopes": _random(0.7, _factor_slopes, 120),
+    "independent-curves": _random(0.5, lambda study: _curves(study, False, ", correlated=False"), 70),
+    "kernel-function": Feature(0.5, _kernel_function, "in-memory kernel"),
+    "twins": _related(0.7, _twins, 120),
+    "herd": _related(0.7, _herd, 100, 9000),
+    "maternal": _related(0.5, lambda study: _herd(study, "maternal"), 150),
+    "line*ped": _related(0.5, lambda study: _herd(study, "line"), 150),
+    "cubic*ped": _related(0.2, lambda study: _herd(study, "curve"), 150, 1400),
     "ped": _related(2.5, _pedigree),
     "ped-matern": _related(0.4, lambda study: _pedigree(study, ", kind='matern', nu=1.5, length=3")),
 }

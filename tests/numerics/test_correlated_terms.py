@@ -216,7 +216,9 @@ def test_gcv_leaves_the_variances_to_reml():
     data = visits()
     found, expected = (ssa.fit("y ~ s(t)*re(g)", data, method=method) for method in ("gcv", "reml"))
     assert found.converged
-    assert_allclose(found.variance_components(), expected.variance_components(), rtol=0.03, atol=0.01)
+    tables = [fit.variance_components() for fit in (found, expected)]
+    assert_allclose(*(table[["lower", "upper"]] for table in tables), rtol=0.01)
+    assert_allclose(*(table["variance"] for table in tables), rtol=0.1)  # Given other smoothness.
 
 
 def test_random_curves_do_not_hide_the_populations():

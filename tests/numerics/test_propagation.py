@@ -75,9 +75,8 @@ def test_a_kernel_of_relationships_gives_the_fit_of_the_pedigree():
     found, expected = (
         ssa.fit(f"y ~ x + {t}", data, family="bernoulli", context=context) for t in ("kernel(K)", "ped(kin)")
     )
-    np.testing.assert_allclose(
-        found.variance_components(), expected.variance_components(), rtol=0.04, atol=0.01
-    )
+    shares = [fit.variance_components().filter(like="share") for fit in (found, expected)]
+    np.testing.assert_allclose(*shares, atol=0.03)  # A tenth of the interval's width on each side.
     np.testing.assert_allclose(
         [found.params["x"], found.bse["x"]], [expected.params["x"], expected.bse["x"]], rtol=0.04
     )
@@ -132,8 +131,8 @@ def test_a_variance_at_its_cap_has_no_upper_limit():
     assert fit.variance_components().iloc[0][["upper", "share_upper"]].tolist() == [np.inf, 1]
 
 
-def test_an_effect_for_each_binary_row_leaves_the_plain_model():
+def test_an_effect_for_each_binary_row_leaves_the_plain_tests():
     data = sibships()[0]
     with pytest.warns(ssa.SSANOVAWarning, match="cannot be told from the residual"):
         found = ssa.fit("y ~ x + re(person)", data, family="bernoulli")
-    np.testing.assert_allclose(found.bse, ssa.fit("y ~ x", data, family="bernoulli").bse, rtol=0.03)
+    np.testing.assert_allclose(found.tvalues, ssa.fit("y ~ x", data, family="bernoulli").tvalues, rtol=0.03)

@@ -54,7 +54,8 @@ def test_pedigree_effects(family, others, visits):
     )
     oracle = Oracle(fit.terms, data, family, context={"kinship": kinship.to_frame()})
     assert_exact(fit, oracle, everyone)
-    assert_optimal(fit, oracle)
+    if family == "gaussian" or visits == 1:  # The oracle does not tie a person's rows, and so is biased.
+        assert_optimal(fit, oracle)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
