@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.random import Generator
 from scipy.optimize import minimize
 from scipy.special import expit, logit
+from scipy.stats import ttest_ind
 
 import ssanova as ssa
 from benchmarks.calibration.replication import LEVEL, covered, generators
@@ -69,13 +70,14 @@ def _calibration(mean: Array, y: Array, family: str) -> float:
     return minimize(loss, [0, 1]).x[1]
 
 
-def few_subjects(replicates: int = 500) -> pd.DataFrame:
+def few_subjects(replicates: int = 1000) -> pd.DataFrame:
     """How often two arms that do not differ are told apart at 5%, at the first and last of eight visits."""
     rows = {}
     for terms, count in [
         ("arm + re(who)", 3),
         ("t*arm + t*re(who)", 3),
         ("t*arm + t*re(who)", 10),
+        ("s(t)*arm + s(t)*re(who)", 3),
         ("s(t)*arm + s(t)*re(who)", 10),
     ]:
         draws = generators(("few subjects", terms, count), replicates)
@@ -90,16 +92,12 @@ def _rejections(rng: Generator, terms: str, count: int) -> dict[str, bool]:
     who, t = np.indices((2 * count, 8)).reshape(2, -1)
     level, slope = rng.normal(size=(2, 2 * count))[:, who]
     data = pd.DataFrame({"who": who, "t": t, "arm": np.where(who < count, "a", "b")})
-    fit = ssa.fit(
-        f"y ~ {terms}", data.assign(y=rng.normal(level / 2 + slope * t if "*" in terms else level, 0.5))
-    )
-    if "*" not in terms:
-        return dict.fromkeys(["first visit, %", "last visit, %"], fit.pvalues.iloc[1] <= LEVEL)
-    ends = fit.difference("t", "arm", "a", "b", simultaneous=False).table.iloc[[0, -1]]
-    return dict(
-        zip(
-            ["first visit, %", "last visit, %"],
-            ends["mean_ci_lower"] * ends["mean_ci_upper"] > 0,
-            strict=True,
-        )
-    )
+    data["y"] = rng.normal(level / 2 + slope * t if "*" in terms else level, 0.5)
+    fit = ssa.fit(f"y ~ {terms}", data)
+    if "*" in terms:
+        ends = fit.difference("t", "arm", "a", "b", simultaneous=False).table.iloc[[0, -1]]
+        first, last = ends["mean_ci_lower"] * ends["mean_ci_upper"] > 0
+    else:
+        first = last = fit.pvalues.iloc[1] <= LEVEL
+    exact = ttest_ind(*data["y"][t == 7].to_numpy().reshape(2, -1)).pvalue <= LEVEL
+    return {"first visit, %": first, "last visit, %": last, "t test of the last visit, %": exact}

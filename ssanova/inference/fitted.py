@@ -174,7 +174,9 @@ class Fitted:
         residual = (has_free_scale(state) and self.df_resid > 1) or self.family.distribution.binary
         found = confounded(self.problem(), state, chosen, residual)
         terms = [term for term, own in self.variance_weights.items() if own @ found]
-        return terms + [RESIDUAL] * bool(found[-1] or self.row_weights @ found)
+        terms += [RESIDUAL] * bool(found[-1] or self.row_weights @ found)
+        # A split among one term's own shapes is never shown.
+        return terms if len(terms) != 1 or found[:-1][design.subspaces_of(terms[0])].all() else []
 
     @cached_property
     def doubt(self) -> Doubt | None:

@@ -289,3 +289,12 @@ def test_two_groupings_of_one_column_must_be_named_in_full():
     assert fit.random_covariance("re(person)").shape == (1, 1)
     with pytest.raises(ssa.SSANOVAError, match="ambiguous"):
         fit.random_covariance("person")
+
+
+def test_smooth_curves_do_not_grow_until_they_pass_through_their_rows():
+    rng, (g, t) = np.random.default_rng(8), np.indices((8, 24)).reshape(2, -1)
+    waves = np.arange(1, 21)
+    y = (rng.normal(size=(8, 20))[g] * np.cos(np.outer(t, waves) / 8) / waves**2).sum(axis=1)
+    fit = ssa.fit("y ~ s(t)*re(g)", {"g": g, "t": t + rng.random(192) / 10, "y": y})
+    assert fit.smoothing()["rank"].iloc[-1] == 12
+    assert np.std(fit.resid) < np.std(y) / 20
