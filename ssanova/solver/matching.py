@@ -23,7 +23,7 @@ _SINGLE_SPREAD = 0.02  # With less, single precision loses the differences along
 _LEAST_STRETCH = 0.1
 _DEEPEST = -30.0  # A floor on the log weights, so that far from the fit z still has a variance.
 _BATCH = 1_200  # Rows whose grids stay in the cache.
-_FEWEST_TIES = 20  # Rows of a larger share of the data differ too much in the other terms to move as one.
+_MOST_LEVERAGE = 0.3  # Rows on which the other terms have more differ too much to move as one.
 
 
 class Rows(NamedTuple):
@@ -60,10 +60,10 @@ class Matched(NamedTuple):
     mismatch: float
 
 
-def batches_of(keys: Array, counts: Array) -> list[Batch]:
-    """Rows with equal keys are tied, unless the key is 0."""
+def batches_of(keys: Array, leverages: Array) -> list[Batch]:
+    """Rows with equal keys are tied, unless the key is 0. The `leverages` are those of the dense columns."""
     _, ties = np.unique(keys, return_inverse=True)
-    loose = (keys == 0) | (np.bincount(ties, counts)[ties] * _FEWEST_TIES > counts.sum())
+    loose = (keys == 0) | (np.bincount(ties, leverages)[ties] > _MOST_LEVERAGE)
     order = np.argsort(ties, kind="stable")
     starts = np.flatnonzero((np.diff(ties[order], prepend=-1) > 0) | loose[order])
     pieces = np.split(starts, np.flatnonzero(np.diff(starts // _BATCH)) + 1)

@@ -19,7 +19,7 @@ from ssanova.solver.approximations import Approximation
 from ssanova.solver.criteria import REML, Score
 from ssanova.solver.likelihood import Derivatives, Likelihood
 from ssanova.solver.matching import Batch, Nodes, batches_of, matched
-from ssanova.solver.posterior import leverage_function
+from ssanova.solver.posterior import Posterior, form_function, leverage_function
 from ssanova.solver.problem import Predictor, Problem
 from ssanova.solver.reweighting import MOST_STEPS, ROUNDING
 from ssanova.solver.search import ACCEPTABLE, FINE, NEAR
@@ -32,7 +32,7 @@ ROW = "(row)"  # The key of each row's number among its values. Propagation need
 LARGEST_VARIANCE = 100.0  # On the logit scale: a heritability of 0.97. The grid resolves no more.
 _MOST_LOST = 0.95
 _FLAT_PRIOR = 2.0  # In variances of one trial.
-_UNDAMPED_SWEEPS, _DAMPING = 8, 0.6
+_UNDAMPED_SWEEPS, _DAMPING, _SUSPECT_SWEEPS = 8, 0.6, 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,10 +121,12 @@ class Propagation(Approximation):
 def _settled(problem: Problem, reml: REML, system: System) -> Score:
     """Sweep until the next sweep is expected to change neither the criterion nor its gradient."""
     scale, likelihood, score, last = reml.scale(system), system.equations.likelihood, reml(system), 0.0
-    batches = likelihood.batches if isinstance(likelihood, Sites) else _batches(problem, likelihood)
+    batches = likelihood.batches if isinstance(likelihood, Sites) else _batches(problem, system)
     contraction = likelihood.contraction if isinstance(likelihood, Sites) else 1.0
     for sweep in range(MOST_STEPS):
         step = 1.0 if sweep < _UNDAMPED_SWEEPS else _DAMPING
+        if sweep == _SUSPECT_SWEEPS:  # The dense terms may have grown rough since the rows were tied.
+            batches = _batches(problem, system)
         table, tilts, mismatch = _swept(problem, system, batches, scale, step)
         if sweep:
             contraction = min(max(mismatch / (last + FINE**2), contraction * (sweep > 1)), 1)
@@ -170,16 +172,17 @@ def _swept(
     return table, tilts, mismatch
 
 
-def _batches(problem: Problem, likelihood: Likelihood) -> list[Batch]:
+def _batches(problem: Problem, system: System) -> list[Batch]:
     """Equal random columns have equal products with any vector. A kernel's effect may differ within a tie."""
-    basis = problem.basis
-    ties = not basis.component_sizes[~basis.prior.random].any()
-    probe = np.random.default_rng(0).random(basis.layout.pattern.size) if basis.layout and ties else None
+    basis, likelihood, posterior = problem.basis, system.equations.likelihood, Posterior.of(system)
+    if basis.layout is None or basis.component_sizes[~basis.prior.random].any():
+        return batches_of(*np.zeros((2, sum(problem.sample.each(lambda chunk: len(chunk.response))))))
+    probe = np.random.default_rng(0).random(basis.layout.pattern.size)
+    forms = form_function(problem, posterior, posterior.covariance)
 
-    def keys(chunk: Any) -> Array:
-        if probe is None:
-            return np.array([0 * chunk.counts, chunk.counts])
-        own, averaging = problem.rows(chunk).random @ probe, likelihood.averaging(chunk)  # type: ignore[operator]
-        return np.array([own if averaging is None else own[averaging.indptr[:-1]], chunk.counts])
+    def described(chunk: Any, eta: Array) -> Array:
+        rows, averaging = problem.rows(chunk), likelihood.averaging(chunk)
+        keys = (rows.random @ probe)[slice(None) if averaging is None else averaging.indptr[:-1]]
+        return np.array([keys, forms(rows.mixed(averaging)) * likelihood.derivatives(chunk, eta).weights])
 
-    return batches_of(*np.hstack(problem.sample.each(keys)))
+    return batches_of(*np.hstack(Predictor(problem, system.coefficients).each(described)))
