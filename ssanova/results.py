@@ -236,8 +236,8 @@ class SSANOVAResults:
         Returns
         -------
         DataFrame
-            In the variables' own units. "Intercept" is the level where each of them is 0. For random curves
-            the table describes the straight line through each curve, and leaves out its shape about that line.
+            In the variables' own units. "Intercept" is the level where each of them is 0. For random
+            curves it describes the straight line through each, and leaves out the shape about that line.
         """
         return random_covariance(self._fitted, grouping)
 

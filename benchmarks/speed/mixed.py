@@ -52,5 +52,6 @@ def mixed_models():
     peer = {"frames": {"data": herd, "descent": descent}, "formula": _PEER_HERD}
     yield from _beside_lme4("a herd", herd, lambda: ssa.fit(HERD, herd, context={"kinship": kinship}), **peer)
     for size in (20_000, 200_000):
-        setup = f"data = simulate.herd({size})\nkinship = ssa.Kinship.from_pedigree(data, 'animal', 'sire', 'dam')"
+        setup = f"data = simulate.herd({size})\n"
+        setup += "kinship = ssa.Kinship.from_pedigree(data, 'animal', 'sire', 'dam')"
         yield with_memory("fit and intervals: a herd", size, setup, HERD)

@@ -284,7 +284,7 @@ class _Search:
     def _move(
         self, fit: _Fit, design: Design, start: Array, rules: Rules | None = None
     ) -> Callable[[], _Fit]:
-        """The search for the fit on other columns that is nearest to `start`. It holds nothing of the old one."""
+        """The search on other columns for the minimum nearest to `start`. It does not hold the old fit."""
         problem = Problem.of(design, self.task, self.on_pass, fit.problem.cache)
         equations = problem.carried_over(fit.predictor, fit.state.system.equations)
         own, prior, record = rules or fit.state.rules, prior_under(design, fit.choices), fit[3:]
@@ -367,8 +367,8 @@ class _Search:
     def _cross_validated(self, fit: _Fit) -> _Fit:
         """From the REML fit, by way of the minimum on the working data, which takes no pass.
 
-        A criterion for prediction shrinks variances, and every standard error with them. So they are held while
-        it chooses the smoothness, and then REML chooses them again.
+        A criterion for prediction shrinks variances, and every standard error with them. So they are held
+        while it chooses the smoothness, and then REML chooses them again.
         """
         problem, alpha, start = fit.problem, self.options.alpha, fit.state
         rules, rho = start.rules, start.system.rho

@@ -91,7 +91,8 @@ def refuse_foreign_groups(text: str) -> None:
         )
     if found := re.search(r"\bre\(\s*([^\W\d]\w*)\s*([/*])\s*([^\W\d]\w*)\s*\)", text):
         raise SSANOVAError(
-            f"re() takes one variable. Write re({found[1]}){found[2]}re({found[3]}), or wrap arithmetic in I()."
+            f"re() takes one variable. Write re({found[1]}){found[2]}re({found[3]}), or wrap arithmetic "
+            "in I()."
         )
     if found := _LME4_TERM.search(text):
         random = re.sub(r"[\w.]+", r"re(\g<0>)", "".join(found[3].split()))

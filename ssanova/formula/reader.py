@@ -86,8 +86,8 @@ class Reader:
             column = scope.spelling.columns.get(first)
             if factor.call == "ped" and column is not None and column not in scope.context:
                 raise SSANOVAError(
-                    f"ped() takes a Kinship, but {column!r} is a column. Write ped(kinship, id={column!r}), or "
-                    f"re({column}) for unrelated subjects."
+                    f"ped() takes a Kinship, but {column!r} is a column. Write ped(kinship, id={column!r}), "
+                    f"or re({column}) for unrelated subjects."
                 )
             source = scope.constant(first)
             if factor.call == "kernel" and callable(source):

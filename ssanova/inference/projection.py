@@ -64,6 +64,7 @@ class _Reduced:
         variance = np.where(design.prior.penalised, deviations**2, np.inf)
         variance = variance[np.isin(design.terms, (CONSTANT, *terms))] / _PENALTY_KEPT
         self.dense_count = len(variance)
+        self.component_sizes = np.zeros(0)
         self.prior = Prior(np.full(len(variance), -1), variance, np.zeros(0, bool))
 
     def builder(self, length: int, compiled: bool) -> DenseRows | LocalRows:

@@ -94,7 +94,7 @@ class TermTests:
             replace(system.equations, about=None),
         )
         if system.prior.angles:
-            # Correlated slopes and shapes could take up the whole term, as a direction that all subjects share.
+            # Correlated slopes and shapes could take up the whole term, as a direction that all share.
             held = np.where(system.prior.random, system.rho, [rules.lowest, rules.highest])
             rules = replace(rules, lowest=held[0], highest=held[1])
         null = begun(

@@ -75,8 +75,8 @@ def _limits(
     profiler: Profiler, variance: Quantity | None, odds: Quantity | None, rise: float, side: int
 ) -> tuple[float, float]:
     """One end of a variance's interval, and the same end of its share's, which lies near it."""
-    first = variance and profiler.end(variance, rise, side)
-    second = odds and profiler.end(odds, rise, side, first)
+    first = profiler.end(variance, rise, side) if variance else None
+    second = profiler.end(odds, rise, side, first) if odds else None
     return first.value if first else np.nan, second.value if second else np.nan
 
 

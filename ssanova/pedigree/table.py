@@ -182,8 +182,8 @@ def _twin_sets(column: pd.Index, families: Array) -> Array:
     is_flag = [str(mark) for mark in marks[~marks.isin(_PLACEHOLDERS)]] == ["1"]
     if is_flag and (size := np.unique(sets[~single], return_counts=True)[1].max()) > _MOST_IN_A_BIRTH:
         raise SSANOVAError(
-            f"The twins column {column.name!r} is 1 for {size:,} people, as a flag would be. Give each set of "
-            "identical twins a code of its own. If these are all one clone, use another code than 1."
+            f"The twins column {column.name!r} is 1 for {size:,} people, as a flag would be. Give each set "
+            "of identical twins a code of its own. If these are all one clone, use another code than 1."
         )
     return sets
 

@@ -24,8 +24,8 @@ def cautions(fitted: Fitted) -> Iterator[str]:
         yield f"With only {fitted.sandwich.clusters} clusters, the sandwich is unreliable. Consider re()."
     if boundless := boundless_variances(fitted):
         yield (
-            f"The response hardly varies within the groups of {', '.join(boundless)}, so that variance stopped at a "
-            "limit, and it and the standard errors are too small. Fit one row for each group instead."
+            f"The response hardly varies within the groups of {', '.join(boundless)}, so that variance "
+            "stopped at a limit. It and the standard errors are too small. Fit one row for each group."
         )
     if estimate.capped:
         yield (
@@ -41,12 +41,13 @@ def variance_cautions(fitted: Fitted) -> Iterator[str]:
         return
     if len(names) > 1:
         related = any(factor.call in ("ped", "kernel") for factor in fitted.factors(fitted.unidentified))
+        remedy = ", or add other kinds of relatives" * related
         yield (
-            f"The data cannot split the variance among {', '.join(names)}: many splits fit equally well, as the "
-            f"intervals of the variances show. Remove a term{', or add other kinds of relatives' * related}."
+            f"The data cannot split the variance among {', '.join(names)}: many splits fit equally well, as "
+            f"the intervals of the variances show. Remove a term{remedy}."
         )
     elif names:
-        yield f"The data say nothing of the variance of {names[0]}, which other terms already hold. Remove one."
+        yield f"The data say nothing of the variance of {names[0]}, which other terms hold. Remove one."
 
 
 def noise_notes(fitted: Fitted) -> Iterator[str]:

@@ -248,9 +248,9 @@ def _variance_notes(fitted: Fitted, variances: pd.DataFrame) -> Iterator[str]:
         if factor.label in variances.index:
             yield _share_note(fitted, factor, variances.loc[factor.label])
     if len(fitted.unidentified) > 1:
-        yield "Each variance is tested given the others, so those that can stand in for one another get large p-values."
+        yield "Each variance is tested given the others, so one that they can stand in for has a large p."
     if fitted.propagated:
-        yield "The fit is by expectation propagation (EP). Its effects are those for a given subject or family."
+        yield "The fit is by expectation propagation (EP). Its effects are for a given subject or family."
     if (link := fitted.family.link).latent_variance is not None:
         yield f"Variances are on the latent ({link.name}) scale. One trial's is {link.latent_variance:.3g}."
     elif not fitted.family.quadratic:
@@ -264,10 +264,10 @@ def _share_note(fitted: Fitted, factor: Factor, row: pd.Series) -> str:
     interval = f"{row['share_lower']:.3f} to {row['share_upper']:.3f}"
     unknown = fitted.formula.find(factor.label) in fitted.unidentified
     share = f"not identified ({interval})" if unknown else f"{row['share']:.3f} ({interval})"
-    note = f"{'Heritability' if direct else 'Familial share'}, given the covariates: {share}, the share of {factor.label}."
-    return note + f" It is the heritability if {coder.columns[-1]!r} names each row's own individual." * (
-        additive and not direct
-    )
+    name = "Heritability" if direct else "Familial share"
+    note = f"{name}, given the covariates: {share}, the share of {factor.label}."
+    proviso = f" It is the heritability if {coder.columns[-1]!r} names each row's own individual."
+    return note + proviso * (additive and not direct)
 
 
 def _is_direct(fitted: Fitted, factor: Factor) -> bool:

@@ -87,8 +87,8 @@ class Layout:
         linked = csr_array(links + abs(related))
         if (entries := int(sizes @ ((linked != 0) @ sizes))) > MAX_ENTRIES:
             raise SSANOVAError(
-                f"The random terms need a matrix of {entries:,} entries; the limit is {MAX_ENTRIES:,}. Each of a "
-                "subject's functions is linked to each of its relatives'. Use fewer random slopes or curves."
+                f"The random terms need a matrix of {entries:,} entries; the limit is {MAX_ENTRIES:,}. Each "
+                "of a subject's functions is linked to each of its relatives'. Use fewer slopes or curves."
             )
         holders = np.repeat(np.arange(len(sizes)), sizes)
         self.pattern = pattern = Pattern(linked if sizes.max() == 1 else linked[holders][:, holders])

@@ -2,8 +2,8 @@
 
 Rows are *tied* if they have the same random effects, as a subject's or identical twins' have. Their posterior
 is far from normal when all their responses agree, and matching them one by one would make the variance of a
-rare trait a fifth too small. So they are integrated together, over one standard normal z. Each site's gradient
-is then the regression of its row's exact gradient on z, which by Stein's lemma matches the moments.
+rare trait a fifth too small. So they are integrated together, over one standard normal z. Each site's
+gradient is then the regression of its row's exact gradient on z, which by Stein's lemma matches the moments.
 """
 
 from typing import NamedTuple

@@ -39,8 +39,8 @@ _UNDAMPED_SWEEPS, _DAMPING, _SUSPECT_SWEEPS = 8, 0.6, 20
 class Sites(Likelihood):
     """`table` has each row's τ and ν, and the constant that makes its site integrate as it should.
 
-    A subject with missing covariates has one site, for the average over its nodes. Its `tilts` are the rest of
-    the gradient at each node.
+    A subject with missing covariates has one site, for the average over its nodes. Its `tilts` are the rest
+    of the gradient at each node.
     """
 
     source: Likelihood

@@ -7,7 +7,7 @@ parameters is the average information.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 from weakref import WeakValueDictionary
@@ -91,7 +91,7 @@ class RandomSystem(System):
     @property
     def marginal(self) -> Equations:
         shared = {own.name: getattr(self.equations, own.name) for own in fields(Equations)}
-        return Equations(**shared | {"dense": self.reduced, "about": None})
+        return replace(Equations(**shared), dense=self.reduced, about=None)
 
     def _followed(self, dense: Array) -> Array:
         """F times a dense solution, or columns of them."""
