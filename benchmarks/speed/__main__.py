@@ -27,6 +27,7 @@ PARTS = [
         fits.real,
         fits.random_terms,
         mixed.mixed_models,
+        mixed.small_groups,
         calls.results,
         calls.options,
         calls.families,

@@ -18,6 +18,7 @@ from ssanova.solver.tuning import State
 from ssanova.support.arrays import Array
 
 _MOST_STEPS = 30
+_NEAR_EDGE = 0.7  # Of the largest angle: a correlation of 0.9.
 _BOUNDLESS = 9.0  # A log ratio of variances that is as good as infinite.
 
 
@@ -125,12 +126,15 @@ class Profiler:
         felt = np.where(
             free & (own | np.append(score.system.prior.random, False)), self._vanishing + 2, np.inf
         )
+        # At a correlation of ±1 the criterion is level in its angle, whichever way it would fall.
+        edge = np.where(np.append(score.system.prior.angular, False) & free, _NEAR_EDGE * self._upper, np.inf)
+        felt = np.where(np.isfinite(edge), edge, felt)
         if start is not None and np.isfinite(start.value):
             point, score = start.point, start.score
-        elif (point > felt).any():
+        elif (point > felt).any() or (point < -edge).any():
             if direction < 0 and own.any() and (point > felt + LONGEST_STEP)[own].all():
                 return End(quantity.vanished(point), point, score)
-            score = self._evaluated(point := np.minimum(point, felt), score.system)
+            score = self._evaluated(point := np.clip(point, -edge, felt), score.system)
         for turn in range(_MOST_STEPS):
             (value, slope), system = quantity.at(point), score.system
             gradient, hessian = with_scale(score, self.state.reml, np.exp(point[-1]))

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-import scipy.sparse
 from scipy.sparse import csr_array
 
 from ssanova.solver.layout import Layout
@@ -270,7 +269,10 @@ def _cross_products(
     sums = builder.gram(units.dense, weights), information, total, *rows.project(score)
     if units.random is None:
         return sums
-    weighted = (units.random.T @ scipy.sparse.diags_array(weights)).tocsr()
+    own = units.random
+    weighted = csr_array(
+        (own.data * weights.repeat(np.diff(own.indptr)), own.indices, own.indptr), own.shape
+    ).T
     return (*sums, weighted @ units.dense, weighted @ units.random)
 
 

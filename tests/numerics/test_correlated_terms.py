@@ -298,3 +298,23 @@ def test_smooth_curves_do_not_grow_until_they_pass_through_their_rows():
     fit = ssa.fit("y ~ s(t)*re(g)", {"g": g, "t": t + rng.random(192) / 10, "y": y})
     assert fit.smoothing()["rank"].iloc[-1] == 12
     assert np.std(fit.resid) < np.std(y) / 20
+
+
+def test_a_profile_leaves_a_correlation_of_one():
+    rng, (g, x) = np.random.default_rng(1), np.indices((12, 5)).reshape(2, -1) - [[0], [2]]
+    y = 0.3 * rng.normal(size=12)[g] + 0.1 * rng.normal(size=12)[g] * x + rng.normal(size=60)
+    fit = ssa.fit("y ~ x*re(g)", {"y": y, "x": x, "g": g})
+    rows, same, fitted = np.column_stack([np.ones(60), x]), np.equal.outer(g, g), fit.random_covariance("g")
+    assert np.linalg.det(fitted) < 1e-3 * np.prod(np.diag(fitted))
+
+    def criterion(sigma, noise):
+        return reml(rows @ sigma @ rows.T * same + noise * np.eye(60), rows, y)
+
+    slope = np.sqrt(fit.variance_components()["upper"]["x:re(g)"])
+
+    def at_limit(point):
+        root = np.array([[point[0], point[1]], [slope, 0]])
+        return criterion(root @ root.T, point[2] ** 2)
+
+    rise = minimize(at_limit, [0.1, 0.3, 1]).fun - criterion(fitted.to_numpy(), fit.scale)
+    assert rise == pytest.approx(3.84, abs=0.15)
