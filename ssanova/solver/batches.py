@@ -82,6 +82,8 @@ class BatchedFactor:
         return slots.take(self._plan.slots, axis=0)
 
     def variances(self, rows: csr_array) -> Array:
+        if len(self.selected) == rows.shape[1] and (np.diff(rows.indptr) == 1).all():  # Lone levels.
+            return rows.data**2 * self.selected[rows.indices]
         return self.root(rows).power(2).sum(axis=1)
 
     def root(self, rows: csr_array) -> csr_array:

@@ -78,10 +78,14 @@ def matched(
     rows, starts = Rows(*table[:, batch.rows]), batch.starts
     sizes = np.diff(starts, append=len(batch.rows))
     spread = np.maximum(np.sqrt(scale * rows.variance), _LEAST_SPREAD)
-    members = csr_array((np.ones(len(spread)), np.arange(len(spread)), np.append(starts, len(spread))))
+    members = csr_array(
+        (np.ones(len(spread), np.float32), np.arange(len(spread)), np.append(starts, len(spread)))
+    )
 
     def by_tie(values: Array) -> Array:
-        return values if len(starts) == len(spread) else (members @ values.T).T
+        if len(starts) == len(spread):
+            return values
+        return np.add.reduceat(values, starts) if values.ndim == 1 else (members @ values.T).T
 
     if nodes is None:
         deviance, gradients = _on_grid(family, rows, spread)

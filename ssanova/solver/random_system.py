@@ -61,7 +61,7 @@ class Elimination:
         if layout.angle_count:
             products = pattern.values(self.loading.T @ (pattern.matrix(equations.random) @ self.loading))
         else:
-            deviations = layout.mapped(self.loadings, np.ones(pattern.size))
+            self._deviations = deviations = layout.mapped(self.loadings, np.ones(pattern.size))
             products = equations.random * deviations[pattern.rows] * deviations[pattern.columns]
         self.factor = pattern.factor(products + layout.precision)
         coupling = layout.mapped([loading.T for loading in self.loadings], equations.coupling)
@@ -71,6 +71,12 @@ class Elimination:
     @cached_property
     def loading(self) -> csr_array:
         return self._layout.repeated(self.loadings)
+
+    def loaded(self, rows: csr_array) -> csr_array:
+        """rows·Λ. Without correlations Λ is diagonal, and a sparse product would take ten times as long."""
+        if self._layout.angle_count:
+            return rows @ self.loading
+        return csr_array((rows.data * self._deviations[rows.indices], rows.indices, rows.indptr), rows.shape)
 
     @cached_property
     def moments(self) -> list[Array]:
@@ -235,13 +241,13 @@ class RandomSystem(System):
 
     def through_random(self, rows: csr_array) -> Array:
         """How random design rows move with the dense coefficients."""
-        return -((rows @ self._eliminated.loading) @ self._solved)[:, :-1]
+        return -(self._eliminated.loaded(rows) @ self._solved)[:, :-1]
 
     def random_variances(self, rows: csr_array) -> Array:
-        return self._factor.variances(rows @ self._eliminated.loading)
+        return self._factor.variances(self._eliminated.loaded(rows))
 
     def random_root(self, rows: csr_array) -> csr_array:
-        return self._factor.root(rows @ self._eliminated.loading)
+        return self._factor.root(self._eliminated.loaded(rows))
 
 
 def _over_holders(first: Array, second: Array) -> Array:
