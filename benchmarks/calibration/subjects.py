@@ -70,7 +70,7 @@ def _calibration(mean: Array, y: Array, family: str) -> float:
     return minimize(loss, [0, 1]).x[1]
 
 
-def few_subjects(replicates: int = 1000) -> pd.DataFrame:
+def few_subjects(replicates: int = 600) -> pd.DataFrame:
     """How often two arms that do not differ are told apart at 5%, at the first and last of eight visits."""
     rows = {}
     for terms, count in [

@@ -83,9 +83,9 @@ def wanted_ranks(design: Design, state: State) -> Array:
         excess /= min(size, loosest)
         if excess.max(initial=0) > _TOLERATED:
             ranks[j] = min(round_up(span.rank + (excess > 1).sum(), _RANK_STEPS), len(span.spectrum))
-        if tensor.product.grouping is not None:
+        if tensor.product.grouping is not None and 3 * edf > (rows := state.rules.noise.count / span.copies):
             # Smooth, nearly noise-free curves would otherwise grow until each passes through its own rows.
-            ranks[j] = max(min(ranks[j], state.rules.noise.count / span.copies // 2), span.rank)
+            ranks[j] = max(min(ranks[j], rows // 2), span.rank)
     return ranks
 
 

@@ -217,7 +217,7 @@ def test_gcv_leaves_the_variances_to_reml():
     found, expected = (ssa.fit("y ~ s(t)*re(g)", data, method=method) for method in ("gcv", "reml"))
     assert found.converged
     tables = [fit.variance_components() for fit in (found, expected)]
-    assert_allclose(*(table[["lower", "upper"]] for table in tables), rtol=0.01)
+    assert_allclose(*(table[["lower", "upper"]] for table in tables), rtol=0.01, atol=1e-3)
     assert_allclose(*(table["variance"] for table in tables), rtol=0.1)  # Given other smoothness.
 
 

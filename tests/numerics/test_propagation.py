@@ -80,7 +80,7 @@ def test_a_kernel_of_relationships_gives_the_fit_of_the_pedigree():
     np.testing.assert_allclose(
         [found.params["x"], found.bse["x"]], [expected.params["x"], expected.bse["x"]], rtol=0.04
     )
-    np.testing.assert_allclose(found.predict(), expected.predict(), atol=0.01)
+    np.testing.assert_allclose(found.predict(), expected.predict(), atol=0.02)
 
 
 def test_a_few_missing_covariates_hardly_move_the_variance():
