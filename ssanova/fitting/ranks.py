@@ -44,7 +44,9 @@ def first_ranks(space: Space, count: float) -> Array:
                 rank *= (1 / 2 if len(smooth) < 2 else 1) / max(1, crossed / 4) ** (1 / 2)
             rank *= 3 if any(isinstance(domain, KernelDomain) for domain in smooth) else 1
             if product.component and product.grouping is None and len(product.keys) == 1:
-                ranks[part.subspace] = max(round_up(int(rank), _RANK_STEPS), _holding_rank(smooth[0], kernels))
+                ranks[part.subspace] = max(
+                    round_up(int(rank), _RANK_STEPS), _holding_rank(smooth[0], kernels)
+                )
                 continue
             ranks[part.subspace] = (
                 8 - part.skip // 2
@@ -81,6 +83,9 @@ def wanted_ranks(design: Design, state: State) -> Array:
         excess /= min(size, loosest)
         if excess.max(initial=0) > _TOLERATED:
             ranks[j] = min(round_up(span.rank + (excess > 1).sum(), _RANK_STEPS), len(span.spectrum))
+        if tensor.product.grouping is not None and 3 * edf > (rows := state.rules.noise.count / span.copies):
+            # Smooth, nearly noise-free curves would otherwise grow until each passes through its own rows.
+            ranks[j] = max(min(ranks[j], rows // 2), span.rank)
     return ranks
 
 

@@ -2,8 +2,8 @@
 
 Rows are *tied* if they have the same random effects, as a subject's or identical twins' have. Their posterior
 is far from normal when all their responses agree, and matching them one by one would make the variance of a
-rare trait a fifth too small. So they are integrated together, over one standard normal z. Each site's gradient
-is then the regression of its row's exact gradient on z, which by Stein's lemma matches the moments.
+rare trait a fifth too small. So they are integrated together, over one standard normal z. Each site's
+gradient is then the regression of its row's exact gradient on z, which by Stein's lemma matches the moments.
 """
 
 from typing import NamedTuple
@@ -23,7 +23,7 @@ _SINGLE_SPREAD = 0.02  # With less, single precision loses the differences along
 _LEAST_STRETCH = 0.1
 _DEEPEST = -30.0  # A floor on the log weights, so that far from the fit z still has a variance.
 _BATCH = 1_200  # Rows whose grids stay in the cache.
-_FEWEST_TIES = 20  # Rows of a larger share of the data differ too much in the other terms to move as one.
+_MOST_LEVERAGE = 0.3  # Rows on which the other terms have more differ too much to move as one.
 
 
 class Rows(NamedTuple):
@@ -60,10 +60,10 @@ class Matched(NamedTuple):
     mismatch: float
 
 
-def batches_of(keys: Array, counts: Array) -> list[Batch]:
-    """Rows with equal keys are tied, unless the key is 0."""
+def batches_of(keys: Array, leverages: Array) -> list[Batch]:
+    """Rows with equal keys are tied, unless the key is 0. The `leverages` are those of the dense columns."""
     _, ties = np.unique(keys, return_inverse=True)
-    loose = (keys == 0) | (np.bincount(ties, counts)[ties] * _FEWEST_TIES > counts.sum())
+    loose = (keys == 0) | (np.bincount(ties, leverages)[ties] > _MOST_LEVERAGE)
     order = np.argsort(ties, kind="stable")
     starts = np.flatnonzero((np.diff(ties[order], prepend=-1) > 0) | loose[order])
     pieces = np.split(starts, np.flatnonzero(np.diff(starts // _BATCH)) + 1)
@@ -71,15 +71,21 @@ def batches_of(keys: Array, counts: Array) -> list[Batch]:
     return [Batch(order[own[0] : end], own - own[0]) for own, end in zip(pieces, ends, strict=True)]
 
 
-def matched(family: Family, table: Array, nodes: Nodes | None, batch: Batch, scale: float, step: float) -> Matched:
+def matched(
+    family: Family, table: Array, nodes: Nodes | None, batch: Batch, scale: float, step: float
+) -> Matched:
     """A batch's sites, a `step` of the way to the match. `table` holds the `Rows` of all the data."""
     rows, starts = Rows(*table[:, batch.rows]), batch.starts
     sizes = np.diff(starts, append=len(batch.rows))
     spread = np.maximum(np.sqrt(scale * rows.variance), _LEAST_SPREAD)
-    members = csr_array((np.ones(len(spread)), np.arange(len(spread)), np.append(starts, len(spread))))
+    members = csr_array(
+        (np.ones(len(spread), np.float32), np.arange(len(spread)), np.append(starts, len(spread)))
+    )
 
     def by_tie(values: Array) -> Array:
-        return values if len(starts) == len(spread) else (members @ values.T).T
+        if len(starts) == len(spread):
+            return values
+        return np.add.reduceat(values, starts) if values.ndim == 1 else (members @ values.T).T
 
     if nodes is None:
         deviance, gradients = _on_grid(family, rows, spread)
@@ -96,11 +102,16 @@ def matched(family: Family, table: Array, nodes: Nodes | None, batch: Batch, sca
     centred = _GRID - (move := _GRID[:, 0] @ weights)
     regression = weights * centred
     regression /= (regression * centred).sum(axis=0)
-    weights, regression = (np.repeat(part.astype(gradients.dtype), sizes, 1) for part in (weights, regression))
+    weights, regression = (
+        np.repeat(part.astype(gradients.dtype), sizes, 1) for part in (weights, regression)
+    )
     move = np.repeat(move, sizes)
     expected = np.einsum("zi,zi->i", weights, gradients)
     matching = np.maximum(-np.einsum("zi,zi->i", regression, gradients) / spread, ROUNDING * rows.curvature)
-    change, pull = step * (matching - rows.curvature), step * (expected + matching * move * spread - rows.gradient)
+    change, pull = (
+        step * (matching - rows.curvature),
+        step * (expected + matching * move * spread - rows.gradient),
+    )
     curvature, gradient = rows.curvature + change, rows.gradient + pull
     constant, tilts = (curvature * rows.mean + 2 * gradient) * rows.mean, None
     # A tie's constant belongs to its new sites, and to the same cavity.
@@ -125,7 +136,9 @@ def _on_grid(family: Family, rows: Rows, spread: Array) -> tuple[Array, Array]:
     return deviance * weights, gradients * weights
 
 
-def _mixed(family: Family, rows: Rows, averaging: csr_array, owners: Array, eta: Array) -> tuple[Array, Array]:
+def _mixed(
+    family: Family, rows: Rows, averaging: csr_array, owners: Array, eta: Array
+) -> tuple[Array, Array]:
     """On the grid, the deviance of each row's mixture over its nodes, and its gradient at each node."""
     deviance, gradients, _ = family.derivatives(rows.response[owners], eta)
     chances = averaging.data * np.exp(-deviance * rows.precisions[owners] / 2) + TINY
