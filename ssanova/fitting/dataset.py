@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ssanova.formula.dots import written_out
 from ssanova.formula.expressions import callers_variables
 from ssanova.formula.reader import Reader, complete_rows, is_missing
 from ssanova.formula.response import find_family
@@ -57,6 +58,8 @@ class DataOptions:
     def reader(self, formula: str, data: pd.DataFrame) -> Reader:
         """A reader that has learnt nothing yet. Refuses options that do not go together."""
         family = find_family(self.family, self.link)
+        reserved = [*self.weights.columns.values(), *series_columns(self.ar1)[:-1]]
+        formula = written_out(formula, data, self.context, family, reserved)
         reader, named = Reader(formula, data, self.context, family), family.description
         if self.missing == "qple" and not (family.quadratic or family.distribution.binary):
             raise SSANOVAError(f'missing="qple" takes the gaussian and bernoulli families, not {named}.')

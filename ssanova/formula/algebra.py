@@ -76,7 +76,7 @@ def _refuse_traps(code: str, spelling: Spelling) -> None:
         if before.token == "-" and after.token.startswith("offset("):
             raise SSANOVAError("A minus removes a term. To subtract an offset, write + offset(-x).")
         if after.token == "." or (after.kind is Token.Kind.OPERATOR and "." in after.token):
-            raise SSANOVAError("A formula must name its columns: the dot for all others is not supported.")
+            raise SSANOVAError("The dot for all other columns stands alone after the ~, or as s(.).")
         if after.token in ("|", "||"):
             raise SSANOVAError(
                 "A formula has no | operator. Write re(g) for random intercepts, and x:re(g) for slopes."

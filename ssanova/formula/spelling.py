@@ -12,6 +12,12 @@ _TOKEN = re.compile(
     | (?<![\w.])(?P<dotted>[^\W\d]\w*(?:\.\w+)*)(?P<role>\s*(?:\(|=(?!=)))?""",
     re.VERBOSE,
 )
+_DOT = re.compile(
+    r""""(?:\\.|[^"\\])*" | '(?:\\.|[^'\\])*' | `[^`]*`
+    | (?<![\w.])(?P<smooth>s\(\s*\.\s*(?P<options>,(?:[^()]|\([^()]*\))*)?\))
+    | (?<![\w.)\]`'"])(?P<dot>\.)(?![\w.])""",
+    re.VERBOSE,
+)
 _ALIAS = re.compile(r"_column\d+_")
 
 
@@ -58,6 +64,24 @@ class Spelling:
     def named_in(self, code: str) -> dict[str, str]:
         """The aliases in some code, with their columns."""
         return {alias: self.columns[alias] for alias in _ALIAS.findall(code)}
+
+
+def has_dot(text: object) -> bool:
+    return isinstance(text, str) and with_dots(text, lambda _: "") != text
+
+
+def with_dots(text: str, terms: Callable[[str | None], str], grouped: bool = False) -> str:
+    """A formula with `terms` for each dot after the ~. They are given what follows it in s(.), or else None."""
+
+    def replace(match: re.Match[str]) -> str:
+        if not (match["smooth"] or match["dot"]):
+            return match[0]
+        found = terms(None if match["dot"] else match["options"] or "")
+        before, after = right[: match.start()].rstrip()[-1:], right[match.end() :].lstrip()[:1]
+        return f"({found})" if grouped and not (before in "+" and after in "+-") else found
+
+    left, tilde, right = text.partition("~")
+    return left + tilde + _DOT.sub(replace, right)
 
 
 class UnknownColumn(SSANOVAError):

@@ -13,7 +13,7 @@ from ssanova.fitting.dataset import DataOptions, Dataset
 from ssanova.formula.columns import column_names
 from ssanova.formula.objects import ObjectCoder
 from ssanova.formula.reader import Reader
-from ssanova.formula.spelling import UnknownColumn
+from ssanova.formula.spelling import UnknownColumn, has_dot
 from ssanova.formula.terms import Formula
 from ssanova.formula.weights import Weighting
 from ssanova.partitions.collection import Partitions
@@ -26,6 +26,8 @@ from ssanova.support.frames import needs_memory
 def load_partitions(formula: str, data: Any, options: DataOptions) -> Dataset:
     """The dataset of a Dask DataFrame, whose `frame` holds only representative rows."""
     _refuse_options(options)
+    if has_dot(formula):
+        raise needs_memory("The dot in a formula", "Name the columns")
     partitions = Partitions(data)
     _refuse_matrices(formula, partitions.empty)
     reader = options.reader(formula, partitions.empty)
