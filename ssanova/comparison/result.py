@@ -27,7 +27,8 @@ class Comparison:
     ----------
     table : DataFrame
         A row for each model: `auc`, `auc_se`, `log_loss` and `log_loss_se` for a Bernoulli or binomial
-        response, else `rmse` and `rmse_se`. Each is the mean over the folds, with its standard error.
+        response. For others, `rmse`, `deviance` (unless Gaussian) and `correlation`, each with its `_se`.
+        Each is the mean over the folds, with its standard error.
     fold_scores : DataFrame
         The scores of each model in each fold.
     predictions : DataFrame
@@ -65,7 +66,7 @@ class Comparison:
     def _over_folds(self, scores: pd.DataFrame) -> pd.DataFrame:
         by_model = scores.groupby(np.arange(len(scores)) // len(self._members))
         table = pd.concat([by_model.mean(), by_model.sem().add_suffix("_se")], axis=1)
-        return table.sort_index(axis=1).set_axis(self._linear.columns)
+        return table[[name + end for name in scores for end in ("", "_se")]].set_axis(self._linear.columns)
 
     def against(self, baseline: Hashable) -> pd.DataFrame:
         """Each model's scores less those of one model.

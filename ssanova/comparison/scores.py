@@ -1,10 +1,11 @@
 """How well predictions match held-out responses."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ssanova.families import Family
+from ssanova.families.counts import Counts, Poisson
 from ssanova.families.links import Logit
 from ssanova.support.arrays import Array
 from ssanova.support.errors import SSANOVAError, warn
@@ -51,9 +52,29 @@ class Outcomes:
     def scores(self, linear: Array) -> dict[str, float]:
         """The scores of a linear predictor."""
         if not self.binary:
-            squares = (self.response - self.family.mean(linear)) ** 2
-            return {"rmse": float(np.sqrt(np.average(squares, weights=self.weights)))}
+            return self._numeric_scores(linear)
         odds = Logit().converted(self.family.link, linear)
         losses = np.logaddexp(0, odds) - self.response * odds
         auc = np.trapezoid(*self.roc(linear)[::-1]) if self.has_both_classes else np.nan
         return {"auc": float(auc), "log_loss": float(np.average(losses, weights=self.weights))}
+
+    def _numeric_scores(self, linear: Array) -> dict[str, float]:
+        family, mean = self.family, self.family.mean(linear)
+        losses = {"rmse": (self.response - mean) ** 2}
+        if not family.distribution.quadratic:
+            # Each fit has its own dispersion, so only Poisson's deviance scores all counts alike.
+            judge = (
+                replace(family, distribution=Poisson()) if isinstance(family.distribution, Counts) else family
+            )
+            losses["deviance"] = judge.deviance(self.response, linear)
+        scores = {name: float(np.average(loss, weights=self.weights)) for name, loss in losses.items()}
+        return scores | {"rmse": scores["rmse"] ** 0.5, "correlation": self._correlation(mean)}
+
+    def _correlation(self, mean: Array) -> float:
+        """It is 0 for a constant prediction, and undefined for a constant response."""
+        if not np.ptp(self.response):
+            return np.nan
+        if np.ptp(mean) <= 1e-10 * np.abs(mean).max():
+            return 0.0
+        covariance = np.cov(mean, self.response, aweights=self.weights, ddof=0)
+        return float(covariance[0, 1] / np.sqrt(covariance.diagonal()).prod())
