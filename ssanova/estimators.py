@@ -1,0 +1,145 @@
+"""scikit-learn estimators. They need the extra `ssanova[sklearn]`."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.multiclass import check_classification_targets, type_of_target
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
+
+from ssanova.model import fit, split_options
+from ssanova.support.arrays import Array
+from ssanova.support.errors import SSANOVAError, collected_warnings
+from ssanova.support.frames import as_pandas
+
+__all__ = ["Classifier", "Regressor"]
+
+
+class _Estimator(BaseEstimator):
+    """Each option of `ssanova.fit` that is given, or later set, is a parameter."""
+
+    def __init__(self, formula: str | None = None, **options: Any) -> None:
+        self.formula = formula
+        vars(self).update(options)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The formula, and the options that were given."""
+        return {name: value for name, value in vars(self).items() if name == name.strip("_")}
+
+    def set_params(self, **params: Any) -> Self:
+        """Change the formula, or any option of `ssanova.fit`."""
+        split_options({name: None for name in params if name not in self.get_params()})
+        vars(self).update(params)
+        return self
+
+    def _table(self, X: Any, reset: bool) -> pd.DataFrame:
+        """A table keeps its columns' names and kinds. An array's columns are x0, x1 and so on."""
+        if hasattr(X, "columns"):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            table = as_pandas(X, "X")
+        else:
+            table = pd.DataFrame(validate_data(self, X, reset=reset, ensure_min_samples=1 + reset))
+        names = getattr(self, "feature_names_in_", [f"x{k}" for k in range(self.n_features_in_)])
+        return table.set_axis(list(names), axis=1).reset_index(drop=True)
+
+    def _response(self, y: Any) -> Array:
+        return column_or_1d(validate_data(self, y=y, reset=False, skip_check_array=False), warn=True)
+
+    def _fit(self, X: Any, y: Array, sample_weight: Any, **defaults: Any) -> Self:
+        table, options = self._table(X, reset=True), {"context": {}} | defaults | self.get_params()
+        check_consistent_length(table, y, sample_weight)
+        formula, name = options.pop("formula"), "y"
+        if not isinstance(formula, str | None):
+            raise SSANOVAError(f'Expected a formula such as "s(x) + g", or None, but got {formula!r:.60}.')
+        left, _, right = (formula or "s(.)").rpartition("~")
+        if left.strip() and not (name := left.strip()).isidentifier():
+            raise SSANOVAError(
+                f"The response is the y given to fit(), so the left side is only its name, and not {name}. To "
+                "transform it, use TransformedTargetRegressor."
+            )
+        while name in table:
+            name += "_"
+        if sample_weight is not None:
+            weights = column_or_1d(sample_weight, dtype=float)
+            if not weights.any():
+                raise SSANOVAError("Every sample_weight is zero, so there is nothing to fit.")
+            options["freq_weights" if (weights % 1 == 0).all() else "sampling_weights"] = weights
+        self.results_ = fit(f"{name} ~ {right.strip()}", table.assign(**{name: y}), **options)
+        return self
+
+    def _predicted(self, X: Any) -> Array:
+        check_is_fitted(self)
+        table = self._table(X, reset=False)
+        with collected_warnings():  # Held-out rows pass the fitted range in nearly every search.
+            return self.results_.predict(table).to_numpy(copy=True)
+
+
+class Regressor(RegressorMixin, _Estimator):
+    """A Smoothing Spline ANOVA model for a numeric response.
+
+    Parameters
+    ----------
+    formula : str, optional
+        Such as ``"s(age)*sex + s(bmi)"``, with or without a left side. By default ``"s(.)"``. The columns of
+        an array are x0, x1 and so on.
+    **options
+        Those of `ssanova.fit`. The formula sees only the variables in `context`.
+
+    Attributes
+    ----------
+    results_ : SSANOVAResults
+        The fit, with its summary, intervals and plots.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. Whole weights count repeated rows, and any others are sampling weights."""
+        return self._fit(X, self._response(y).astype(float), sample_weight)
+
+    def predict(self, X: Any) -> Array:
+        """The mean response."""
+        return self._predicted(X)
+
+
+class Classifier(ClassifierMixin, _Estimator):
+    """A Smoothing Spline ANOVA model for two classes.
+
+    Parameters
+    ----------
+    formula, **options
+        As for `Regressor`. The family is "bernoulli".
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The two labels.
+    results_ : SSANOVAResults
+        The fit of the chance of the second.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. Whole weights count repeated rows, and any others are sampling weights."""
+        check_classification_targets(y := self._response(y))
+        if (kind := type_of_target(y, input_name="y")) != "binary":
+            raise SSANOVAError(
+                f"Only binary classification is supported. The target is {kind}: use OneVsRestClassifier."
+            )
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise SSANOVAError("y holds only one class, so there is nothing to fit.")
+        return self._fit(X, codes, sample_weight, family="bernoulli")
+
+    def predict_proba(self, X: Any) -> Array:
+        """The chance of each class."""
+        second = self._predicted(X)
+        return np.column_stack([1 - second, second])
+
+    def predict(self, X: Any) -> Array:
+        """The likelier class."""
+        likelier = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likelier]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
