@@ -12,23 +12,29 @@ from scipy.special import stdtr
 
 from ssanova.dependence import DcorTable
 from ssanova.inference.bands import pointwise_critical
+from ssanova.inference.contrasts import contrast_table, effect_table
 from ssanova.inference.covariances import random_covariance
-from ssanova.inference.difference import difference_table
+from ssanova.inference.difference import derivative_table, difference_table
+from ssanova.inference.explained import Explained
 from ssanova.inference.fitted import Fitted
-from ssanova.inference.grids import effect_table
+from ssanova.inference.grids import period_of
+from ssanova.inference.nested import NestedTest, nested_test, nonlinear_pvalues
 from ssanova.inference.parameters import lone_coefficients, parameter_estimates
 from ssanova.inference.prediction import Prediction
+from ssanova.inference.predictive import quantile_table
 from ssanova.inference.projection import Projection, project
 from ssanova.inference.residuals import Likelihoods, Residuals
 from ssanova.inference.scores import DcorRequest, score_dependence, score_frames
 from ssanova.inference.tables import anova_table, at_level, search_table, smoothing_table
 from ssanova.inference.variances import variance_table
 from ssanova.partitions.lazy import LazyResiduals, component_table, predict, residuals_of
+from ssanova.report.checks import check_table
 from ssanova.report.diagnostics import plot_diagnostics
-from ssanova.report.difference import Difference
-from ssanova.report.effects import plot_terms
+from ssanova.report.difference import Derivative, Difference
+from ssanova.report.effects import Request, plot_terms
 from ssanova.report.predictions import plot_prediction
 from ssanova.support.errors import SSANOVAError
+from ssanova.support.frames import as_pandas
 from ssanova.support.threads import single_threaded_blas
 
 if TYPE_CHECKING:
@@ -163,8 +169,28 @@ class SSANOVAResults:
 
     @cached_property
     @single_threaded_blas()
+    def _explained(self) -> Explained:
+        return Explained.of(self._fitted)
+
+    @property
+    def deviance_explained(self) -> float:
+        """The share of the deviance of a constant, beside any offsets, that the fit removes."""
+        return self._explained.deviance_explained
+
+    @property
+    def rsquared_adj(self) -> float:
+        """One less the residuals' variance over the response's, each on its degrees of freedom."""
+        return self._explained.rsquared_adj
+
+    @cached_property
+    @single_threaded_blas()
     def _anova(self) -> pd.DataFrame:
         return anova_table(self._fitted)
+
+    @cached_property
+    @single_threaded_blas()
+    def _nonlinear_pvalues(self) -> list[float]:
+        return nonlinear_pvalues(self._fitted)
 
     def anova(self, alpha: float = 0.05) -> pd.DataFrame:
         """The ANOVA table.
@@ -178,10 +204,45 @@ class SSANOVAResults:
         -------
         DataFrame
             A row for each term: `edf`; `share`, its part of the fit's variation; `kappa`, its collinearity
-            with the others (1 is none); `pvalue`; and the `min`, `max` and mean interval `half_width` of the
-            component over the data.
+            with the others (1 is none); `pvalue`; the `min`, `max` and mean interval `half_width` of the
+            component over the data; and `nonlinear_pvalue`, which tests a spline against its linear part.
         """
-        return at_level(self._anova, alpha)
+        return at_level(self._anova, alpha).assign(nonlinear_pvalue=np.array(self._nonlinear_pvalues, float))
+
+    @single_threaded_blas()
+    def test(self, reduced: str | SSANOVAResults) -> NestedTest:
+        """Test all that the fit has beyond a smaller model.
+
+        Parameters
+        ----------
+        reduced : str or SSANOVAResults
+            A formula, or a fit of it, that drops terms or has `x` for `s(x)`. A dot in it stands for this
+            fit's terms, as in "y ~ . - s(x):s(z)".
+
+        Returns
+        -------
+        NestedTest
+            With `pvalue`, and the `terms` that were tested.
+        """
+        text = reduced._fitted.formula.text if isinstance(reduced, SSANOVAResults) else reduced
+        return nested_test(self._fitted, text)
+
+    @single_threaded_blas()
+    def check(self, *, seed: int = 0) -> pd.DataFrame:
+        """Check the model's assumptions.
+
+        Parameters
+        ----------
+        seed : int
+            Seeds the quantile residuals of counts, and the sample of rows from large data.
+
+        Returns
+        -------
+        DataFrame
+            A row for each assumption: its `value`, which is NaN if the model does not make it; whether it is
+            `ok`; and if not, `advice`.
+        """
+        return check_table(self._fitted, seed)
 
     def smoothing(self) -> pd.DataFrame:
         """The smoothing parameters.
@@ -309,6 +370,86 @@ class SSANOVAResults:
             fitted.averaged_posterior if smoothing_uncertainty else fitted.posterior,
         )
 
+    def draws(
+        self,
+        new: Any = None,
+        size: int = 1000,
+        terms: Terms = None,
+        which: str | None = None,
+        *,
+        seed: int = 0,
+    ) -> pd.DataFrame:
+        """Draws of the mean from its posterior, to put an interval on any function of the predictions.
+
+        Parameters
+        ----------
+        new, terms, which
+            As for `get_prediction`, with at most 50,000 rows in memory.
+        size : int
+            The number of draws.
+        seed : int
+            Seeds them.
+
+        Returns
+        -------
+        DataFrame
+            A row for each row of `new`, and a column for each draw.
+        """
+        return self.get_prediction(self._in_memory(new, "draws()"), terms, which).draws(size, seed=seed)
+
+    @single_threaded_blas()
+    def predict_quantiles(self, new: Any = None, q: Any = (0.025, 0.5, 0.975)) -> pd.DataFrame:
+        """Quantiles of a new response, which allow for the error of the fit too.
+
+        Parameters
+        ----------
+        new : DataFrame, optional
+            By default, the fitted rows. After a fit with `weights`, it needs their column.
+        q : float or list of float
+            Chances between 0 and 1.
+
+        Returns
+        -------
+        DataFrame
+            A row for each row of `new`, and a column for each of `q`.
+        """
+        return quantile_table(self._fitted, self._in_memory(new, "predict_quantiles()"), q)
+
+    def _in_memory(self, new: Any, call: str) -> pd.DataFrame | None:
+        if new is None:
+            self._fitted.dataset.require_all_rows(call)
+        return None if new is None else as_pandas(new, call)
+
+    @single_threaded_blas()
+    def contrast(
+        self,
+        a: Mapping[str, Any],
+        b: Mapping[str, Any],
+        kind: str = "difference",
+        which: str | None = None,
+        alpha: float = 0.05,
+    ) -> pd.DataFrame:
+        """One setting of some variables against another, with the rest averaged over the data.
+
+        Parameters
+        ----------
+        a, b : dict
+            Values of variables, such as {"bmi": 35} and {"bmi": 22}. An empty one is the data as observed.
+        kind : {"difference", "ratio"}
+            `a` less `b`, or `a` over `b`.
+        which : {"linear", "mean"}, optional
+            By default the link scale, where a ratio is one of odds, rates or hazards. "mean" compares the
+            adjusted means, as a risk difference or a risk ratio does.
+        alpha : float
+            One minus the level of the interval.
+
+        Returns
+        -------
+        DataFrame
+            One row: `mean`, `mean_se`, `mean_ci_lower`, `mean_ci_upper` and `pvalue`.
+        """
+        return contrast_table(self._fitted, a, b, kind, which, alpha)
+
     @single_threaded_blas()
     def components(self, new: Any = None) -> pd.DataFrame:
         """The ANOVA decomposition of the linear predictor.
@@ -326,7 +467,15 @@ class SSANOVAResults:
         return component_table(self._fitted, new)
 
     @single_threaded_blas()
-    def effect(self, term: str, alpha: float = 0.05, simultaneous: bool = False) -> pd.DataFrame:
+    def effect(
+        self,
+        term: str,
+        alpha: float = 0.05,
+        simultaneous: bool = False,
+        *,
+        reference: Any = None,
+        exponentiate: bool = False,
+    ) -> pd.DataFrame:
         """One term on a grid over its variables.
 
         Parameters
@@ -335,13 +484,19 @@ class SSANOVAResults:
             Its label.
         alpha, simultaneous
             As for `Prediction.summary_frame`.
+        reference : value or dict, optional
+            Subtract the term at this value of its variable, or at these values of some of its variables.
+        exponentiate : bool
+            Give ratios of odds, rates or hazards, and not their logs.
 
         Returns
         -------
         DataFrame
             The variables, then `mean`, `mean_se`, `mean_ci_lower` and `mean_ci_upper` on the link scale.
         """
-        return effect_table(self._fitted, self._fitted.formula.find(term), alpha, simultaneous)
+        return effect_table(
+            self._fitted, self._fitted.formula.find(term), alpha, simultaneous, reference, exponentiate
+        )
 
     @single_threaded_blas()
     def difference(
@@ -379,7 +534,39 @@ class SSANOVAResults:
             With `table`, `regions` and `plot()`.
         """
         table = difference_table(self._fitted, x, group, (a, b), at, alpha, simultaneous, seed)
-        return Difference(table, self._fitted.effect_name, group, (a, b), alpha, simultaneous)
+        return Difference(
+            table, self._fitted.effect_name, alpha, simultaneous, self._period(x), group, (a, b)
+        )
+
+    @single_threaded_blas()
+    def derivative(
+        self,
+        x: str,
+        at: Mapping[str, Any] | None = None,
+        simultaneous: bool = True,
+        alpha: float = 0.05,
+        *,
+        seed: int = 0,
+    ) -> Derivative:
+        """The slope of the population curve on the link scale, and where it rises or falls.
+
+        Parameters
+        ----------
+        x : str
+            The column to run along. The slope is for each of its units, or each day of a date or duration.
+        at, simultaneous, alpha, seed
+            As for `difference`.
+
+        Returns
+        -------
+        Derivative
+            With `table`, `regions` and `plot()`.
+        """
+        table = derivative_table(self._fitted, x, at, alpha, simultaneous, seed)
+        return Derivative(table, self._fitted.effect_name, alpha, simultaneous, self._period(x))
+
+    def _period(self, name: str) -> float | None:
+        return period_of(self._fitted, self._fitted.labels, name)
 
     @single_threaded_blas()
     def project(self, terms: Terms) -> Projection:
@@ -488,7 +675,16 @@ class SSANOVAResults:
         return summarise(self._fitted, self, alpha, table)
 
     @single_threaded_blas()
-    def plot(self, terms: Terms = None, ax: Axes | None = None, alpha: float = 0.05) -> Figure:
+    def plot(
+        self,
+        terms: Terms = None,
+        ax: Axes | None = None,
+        alpha: float = 0.05,
+        *,
+        reference: Any = None,
+        exponentiate: bool = False,
+        residuals: bool = False,
+    ) -> Figure:
         """Draw a panel for each term, on the link scale, with its interval and where the data lie.
 
         Parameters
@@ -496,15 +692,19 @@ class SSANOVAResults:
         terms : str or list of str, optional
             By default, all.
         ax : matplotlib Axes, optional
-            Where to draw a single term.
+            Where to draw a single term. On polar axes, one turn is its period.
         alpha : float
             One minus the level of the pointwise intervals.
+        reference, exponentiate
+            As for `effect`. A dict applies to each term that has one of its variables.
+        residuals : bool
+            Add partial residuals to the panels of curves and of levels.
 
         Returns
         -------
         matplotlib Figure
         """
-        return plot_terms(self._fitted, terms, ax, alpha)
+        return plot_terms(self._fitted, terms, ax, Request(alpha, reference, bool(exponentiate), residuals))
 
     @single_threaded_blas()
     def plot_prediction(
@@ -516,8 +716,10 @@ class SSANOVAResults:
         at: Mapping[str, Any] | None = None,
         ax: Axes | None = None,
         alpha: float = 0.05,
+        *,
+        data: bool = False,
     ) -> Figure:
-        """Draw the mean response against a variable, for the population.
+        """Draw the adjusted mean of the response against a variable.
 
         Parameters
         ----------
@@ -526,17 +728,20 @@ class SSANOVAResults:
         by, row, col : str, optional
             A curve, a row of panels and a column of panels for each level, or for a few quantiles.
         at : dict, optional
-            A value or a list of values for any variable. Those not named are averaged on the link scale.
+            A value or a list of values for any variable. The mean is averaged over the data's rows for
+            those not named, and over the random effects.
         ax : matplotlib Axes, optional
-            Where to draw, if there is one panel.
+            Where to draw, if there is one panel. On polar axes, one turn is the period of `x`.
         alpha : float
             One minus the level of the pointwise intervals.
+        data : bool
+            Add the observations.
 
         Returns
         -------
         matplotlib Figure
         """
-        return plot_prediction(self._fitted, {"x": x, "by": by, "row": row, "col": col}, at, ax, alpha)
+        return plot_prediction(self._fitted, {"x": x, "by": by, "row": row, "col": col}, at, ax, alpha, data)
 
     def plot_diagnostics(self, *, seed: int = 0) -> Figure:
         """Draw residual plots that suit the family, and the autocorrelation if there is `ar1`.

@@ -30,6 +30,7 @@ class Link(ABC):
     name: ClassVar[str]
     suits: ClassVar[tuple[MeanRange, ...]]
     quantity: ClassVar[str]  # What η measures, with {} for the response.
+    ratio: ClassVar[str | None] = None  # What the exponential of a difference in η is, if anything.
     # If μ is the chance that η plus some noise is positive, the variance of that noise.
     latent_variance: ClassVar[float | None] = None
     has_pole: ClassVar[bool] = False  # If so, μ has no average over a normal η.
@@ -80,7 +81,7 @@ class Identity(Link):
 class Log(Link):
     name = "log"
     suits = (REAL, POSITIVE, PROBABILITY)
-    quantity = "log mean {}"
+    quantity, ratio = "log mean {}", "Ratio of mean {}"
 
     def linear(self, mean: Array) -> Array:
         return np.log(mean)
@@ -100,7 +101,7 @@ class Log(Link):
 class Logit(Link):
     name = "logit"
     suits = (PROBABILITY,)
-    quantity = "log odds of {}"
+    quantity, ratio = "log odds of {}", "Odds ratio of {}"
     latent_variance = np.pi**2 / 3
 
     def linear(self, mean: Array) -> Array:
@@ -147,7 +148,7 @@ class Probit(Link):
 class CLogLog(Link):
     name = "cloglog"
     suits = (PROBABILITY,)
-    quantity = "complementary log-log of {}"
+    quantity, ratio = "complementary log-log of {}", "Hazard ratio of {}"
     latent_variance = np.pi**2 / 6
 
     def linear(self, mean: Array) -> Array:

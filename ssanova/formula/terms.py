@@ -1,15 +1,17 @@
 """A formula's structure. formulaic does the algebra; our own calls are taken apart here, never evaluated."""
 
 import ast
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from itertools import combinations, product
 
 import formulaic
 
 from ssanova.formula.algebra import expanded, refuse_foreign_groups
-from ssanova.formula.spelling import Spelling
+from ssanova.formula.spelling import Spelling, UnknownColumn, with_dots
 from ssanova.support.errors import SSANOVAError, listing, unknown_name
 
 FREEDOM_OPTIONS = ("df", "max_df")
@@ -90,11 +92,17 @@ class Term:
 class Formula:
     """The response, terms and offsets of a formula."""
 
-    def __init__(self, text: str, is_column: Callable[[str], bool], is_module: Callable[[str], bool]) -> None:
+    def __init__(
+        self,
+        text: str,
+        is_column: Callable[[str], bool],
+        is_module: Callable[[str], bool],
+        spelling: Spelling | None = None,
+    ) -> None:
         if not isinstance(text, str) or "~" not in text:
             raise SSANOVAError(f'Expected a formula such as "y ~ s(x) + g", but got {text!r:.80}.')
         refuse_foreign_groups(text)
-        self.text, self.spelling = " ".join(text.split()), Spelling()
+        self.text, self.spelling = " ".join(text.split()), spelling or Spelling()
         parsed = expanded(self.spelling.hide(text, is_column, is_module).replace("\n", " "), self.spelling)
         left, right = getattr(parsed, "lhs", ()), getattr(parsed, "rhs", ())
         if isinstance(left, tuple) or isinstance(right, tuple) or len(left) != 1 or len(left[0].factors) != 1:
@@ -144,6 +152,19 @@ class Formula:
         if not found:
             raise unknown_name("term", label, ["1", *labels])
         return found[0]
+
+    def reduced(self, text: object) -> "Formula":
+        """Another formula in the same columns. Its left side may be empty, and a dot is this right side."""
+        left, _, right = self.text.partition("~")
+        if isinstance(text, str):
+            text = with_dots(
+                re.sub(r"^\s*\.?\s*~", lambda _: f"{left}~", text), lambda _: f"({right.strip()})"
+            )
+        columns = {*self.spelling.columns.values()}
+        try:
+            return Formula(text, columns.__contains__, lambda name: name == "np", deepcopy(self.spelling))  # type: ignore[arg-type]
+        except UnknownColumn as error:
+            raise unknown_name("column of the fit:", error.args[0], columns) from None
 
     def has_term(self, factors: Iterable[Factor]) -> bool:
         """Whether a term has just these factors. s(x) holds the linear x, so it may stand for it."""

@@ -1,60 +1,40 @@
-"""Predictions on a grid that average, on the link scale, over the variables it leaves out."""
+"""Differences on a grid that average, on the link scale, over the variables it leaves out."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from ssanova.families import LINK_SCALE
 from ssanova.formula.reader import complete_rows
-from ssanova.formula.terms import Factor
-from ssanova.inference.fitted import CONSTANT, Fitted
+from ssanova.inference.fitted import Fitted
 from ssanova.inference.functional import Points
 from ssanova.inference.grids import crossed
-from ssanova.inference.locations import Locations, Result
+from ssanova.inference.locations import Locations
 from ssanova.inference.prediction import Prediction
-from ssanova.solver.products import fixed_width
-from ssanova.support.arrays import Array
 
 _ROWS_TO_AVERAGE = 64
 
 
-class _Combinations(Locations):
-    """Each result combines a run of the grid's rows, with the weights in `contrast`.
+class _Pairs(Locations):
+    """Each result is at one of the grid's rows, less at the next.
 
     The basis itself averages a factor that the grid leaves out. One that the grid sets in part, as x does
     s(x, z), is averaged over the data's values of the rest.
     """
 
-    plain = False
-
-    def __init__(
-        self,
-        fitted: Fitted,
-        grid: pd.DataFrame,
-        terms: Sequence[int],
-        offsets: Sequence[Factor],
-        contrast: Sequence[float],
-    ) -> None:
-        columns = fitted.reader.columns
-        factors = [f for f in fitted.factors(terms) if any(name in grid for name in columns([f]))]
-        others = _typical_rows(fitted.dataset.frame, [name for name in columns(factors) if name not in grid])
-        super().__init__(fitted, crossed([grid, others]), factors, offsets)
+    def __init__(self, fitted: Fitted, grid: pd.DataFrame, components: Sequence[int], close: bool) -> None:
+        columns, self._close = fitted.reader.columns, close
+        factors = [f for f in fitted.factors(components) if any(name in grid for name in columns([f]))]
+        offsets = fitted.offsets(components)
+        rest = [name for name in columns(factors + offsets) if name not in grid]
+        others = _typical_rows(fitted.dataset.frame, rest)
+        weights = np.repeat([1.0, -1.0], len(others)) / len(others)
+        super().__init__(fitted, crossed([grid, others]), factors, offsets, weights)
         self.warn_of_extrapolation()
-        self._weights = np.repeat(contrast, len(others)) / len(others)
-        self.run, self.index = len(self._weights), pd.RangeIndex(len(grid) // len(contrast))
-        self.present = np.ones(len(self.index), bool)
 
-    def map(self, function: Callable[[Points], Result], size: int) -> Iterator[Result]:
-        def combined(points: Points) -> Result:
-            rows = np.arange(len(points.offset)).reshape(-1, self.run)
-            mixing = fixed_width(rows, np.tile(self._weights, (len(rows), 1)), rows.size)
-            return function(points._replace(mixing=mixing))
-
-        return super().map(combined, size)
-
-    def collect(self, pieces: Iterator[Array], width: int) -> Array:
-        return np.hstack(list(pieces))
+    def _read(self, frame: pd.DataFrame) -> Points:
+        return super()._read(frame)._replace(close=self._close)
 
 
 def _typical_rows(frame: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
@@ -66,18 +46,10 @@ def _typical_rows(frame: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
     return rows.iloc[(2 * np.arange(count) + 1) * len(rows) // (2 * count)]
 
 
-def paired_differences(fitted: Fitted, grid: pd.DataFrame, terms: list[int]) -> Prediction:
-    """The sum of some terms at the first row of each pair, less that at the second."""
-    pairs = _Combinations(fitted, grid, terms, [], (1.0, -1.0))
-    return Prediction(pairs, terms, fitted.averaged_posterior, LINK_SCALE)
-
-
-def averaged_prediction(fitted: Fitted, grid: pd.DataFrame) -> Prediction:
-    """The mean response. Random terms and offsets count only if the grid has their columns."""
-
-    def known(factors: Sequence[Factor]) -> bool:
-        return set(fitted.reader.columns(factors)) <= set(grid.columns)
-
-    terms = [c for c, term in enumerate(fitted.formula.terms) if known([f for f in term.factors if f.random])]
-    locations = _Combinations(fitted, grid, terms, [f for f in fitted.formula.offsets if known([f])], (1.0,))
-    return Prediction(locations, [CONSTANT, *terms], fitted.averaged_posterior, fitted.family)
+def paired_differences(
+    fitted: Fitted, grid: pd.DataFrame, components: list[int], close: bool = False
+) -> Prediction:
+    """The sum of some components at the first row of each pair, less that at the second."""
+    return Prediction(
+        _Pairs(fitted, grid, components, close), components, fitted.averaged_posterior, LINK_SCALE
+    )

@@ -3,9 +3,9 @@
 from numbers import Real
 
 import numpy as np
-from scipy.sparse import csr_array
 from scipy.special import ndtr, ndtri, stdtrit
 
+from ssanova.inference.draws import Errors
 from ssanova.support.arrays import Array, chunks
 from ssanova.support.errors import SSANOVAError
 
@@ -29,18 +29,13 @@ def student_critical(normal: float, freedom: Array) -> Array | float:
     return np.exp(np.interp(1 / freedom, inverses, np.log(-stdtrit(1 / inverses, ndtr(-normal)))))
 
 
-def simultaneous_critical(dense: Array, sparse: csr_array, own: Array, alpha: float, seed: int) -> float:
-    """The 1 − alpha quantile of the largest standardised error, by simulation.
-
-    A row's error is its `dense` and `sparse` entries times white noise, plus noise of variance `own`.
-    """
-    variance = np.square(dense).sum(axis=1) + sparse.power(2).sum(axis=1) + own
-    weights = np.divide(1, np.sqrt(variance), out=np.zeros_like(variance), where=variance > 0)[:, None]
-    dense, sparse = dense * weights, csr_array(sparse[:, np.unique(sparse.indices)].multiply(weights))
+def simultaneous_critical(joint: Errors, alpha: float, seed: int) -> float:
+    """The 1 − alpha quantile of the largest standardised error, by simulation."""
+    dense, sparse, own = joint.scaled_to(np.ones(len(joint.own)))
     # A smooth curve has few effective directions, and only those need simulating.
     values, vectors = np.linalg.eigh(dense.T @ dense)
     dense = (dense @ vectors[:, values > 1e-6]).astype(np.float32)
-    noisy = np.flatnonzero(own > 1e-3 * variance)
+    noisy = np.flatnonzero(own > 1e-3)
     generator, largest = np.random.default_rng(seed), []
     for part in chunks(_DRAWS, max(50, 2_000_000 // len(dense))):
 
@@ -50,6 +45,6 @@ def simultaneous_critical(dense: Array, sparse: csr_array, own: Array, alpha: fl
         errors = dense @ noise(dense.shape[1])
         if sparse.nnz:
             errors += sparse @ noise(sparse.shape[1])
-        errors[noisy] += np.sqrt(own[noisy, None]) * weights[noisy] * noise(len(noisy))
+        errors[noisy] += np.sqrt(own[noisy, None]) * noise(len(noisy))
         largest.append(np.abs(errors).max(axis=0))
     return max(float(np.quantile(np.concatenate(largest), 1 - alpha)), pointwise_critical(alpha))

@@ -1,11 +1,18 @@
-"""Where two groups' curves differ."""
+"""Where two groups' curves differ, and where a curve rises or falls."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ssanova.formula.columns import as_numbers, kind_of, meaning_of, numbers_meaning, observed_levels
+from ssanova.formula.columns import (
+    as_numbers,
+    from_numbers,
+    kind_of,
+    meaning_of,
+    numbers_meaning,
+    observed_levels,
+)
 from ssanova.formula.losses import Loss
 from ssanova.inference.averages import paired_differences
 from ssanova.inference.fitted import Fitted
@@ -16,6 +23,7 @@ from ssanova.inference.grids import (
     crossed,
     curve_points,
     id_columns,
+    is_continuous,
     variable_grid,
 )
 from ssanova.support.arrays import Array
@@ -23,6 +31,7 @@ from ssanova.support.errors import SSANOVAError, listing
 
 # The rows of a group that count as being at a value of a continuous variable: the nearest ones.
 _NEAR_SHARE, _FEWEST_NEAR = 0.25, 30
+_STEP = 1e-2  # Of a derivative's central difference, as a share of the grid's own.
 
 
 def difference_table(
@@ -36,19 +45,7 @@ def difference_table(
     seed: int,
 ) -> pd.DataFrame:
     """The first level's population curve less the second's, where both have data."""
-    for name in (x, group):
-        check_variable(fitted, name)
-    settings = check_settings(fitted, at, (x, group))
-    for name, value in settings.items():
-        if np.ndim(value) or pd.isna(value):
-            raise SSANOVAError(f"at= takes one value for each variable here, but {name!r} has {value!r}.")
-    reader = fitted.reader
-    if kind_of(fitted.dataset.frame[x]) == "label" or x in (group, *id_columns(fitted, reader.predictors)):
-        raise SSANOVAError(f"A difference runs along a numeric variable, but {x!r} is a factor.")
-    random = reader.columns(factor for factor in fitted.formula.factors if factor.random)
-    population = {c: reader.columns(t.factors) for c, t in enumerate(fitted.formula.terms) if not t.random}
-    for name in (settings.keys() & set(random)).difference(*population.values()):
-        raise SSANOVAError(f"A difference is for the population, so at= cannot set {name!r}.")
+    reader, (settings, population) = fitted.reader, _read_request(fitted, "difference", (x, group), at)
     terms = [component for component, columns in population.items() if group in columns]
     if not terms:
         curve = next(factor for factor in reader.predictors if x in reader.columns([factor]))
@@ -61,14 +58,56 @@ def difference_table(
     return pd.concat([along, prediction.summary_frame(alpha, simultaneous, seed=seed)], axis=1)
 
 
+def derivative_table(
+    fitted: Fitted, x: str, at: Any, alpha: float, simultaneous: bool, seed: int
+) -> pd.DataFrame:
+    """The slope of the population curve for each unit of `x`, or each day, where there are data."""
+    settings, population = _read_request(fitted, "derivative", (x,), at)
+    if not is_continuous(fitted, x):
+        raise SSANOVAError(f"{x!r} enters the model by its levels, so it has no slope. Use contrast().")
+    components = [component for component, columns in population.items() if x in columns]
+    components += [c for c in fitted.labels if fitted.offsets([c]) and x in fitted.columns([c])]
+    if not components:
+        raise SSANOVAError(f"{x!r} is in no population term, so the population's curve is flat.")
+    crossing = {name: value for name, value in settings.items() if name in fitted.columns(components)}
+    frame = fitted.dataset.frame[[x, *crossing]].dropna()
+    rows = _rows_with(frame, crossing, np.arange(len(frame)), "The data have")
+    if frame[x].iloc[rows].nunique() < 2:
+        raise SSANOVAError(f"{x!r} has only one value{_where(crossing)}.")
+    along = _grid_over(fitted, frame[x].iloc[rows])
+    numbers = as_numbers(along, x)
+    ends = (numbers[:, None] + np.outer(np.gradient(numbers), [_STEP, -_STEP])).clip(numbers[0], numbers[-1])
+    pairs = pd.Series(from_numbers(ends.ravel(), along), name=x)
+    rises = paired_differences(fitted, pairs.to_frame().assign(**settings), components, close=True)
+    runs = -np.diff(as_numbers(pairs, x))[::2]
+    return pd.concat([along, rises.summary_frame(alpha, simultaneous, seed=seed).div(runs, axis=0)], axis=1)
+
+
+def _read_request(
+    fitted: Fitted, what: str, varying: tuple[str, ...], at: Any
+) -> tuple[dict[str, Any], dict[int, list[str]]]:
+    """The checked settings, and the columns of each population term. The first variable is the axis."""
+    for name in varying:
+        check_variable(fitted, name)
+    reader, settings, (x, *others) = fitted.reader, check_settings(fitted, at, varying), varying
+    for name, value in settings.items():
+        if np.ndim(value) or pd.isna(value):
+            raise SSANOVAError(f"at= takes one value for each variable here, but {name!r} has {value!r}.")
+    if kind_of(fitted.dataset.frame[x]) == "label" or x in (*others, *id_columns(fitted, reader.predictors)):
+        raise SSANOVAError(f"A {what} runs along a numeric variable, but {x!r} is a factor.")
+    random = reader.columns(factor for factor in fitted.formula.factors if factor.random)
+    population = {c: reader.columns(t.factors) for c, t in enumerate(fitted.formula.terms) if not t.random}
+    for name in (settings.keys() & set(random)).difference(*population.values()):
+        raise SSANOVAError(f"A {what} is for the population, so at= cannot set {name!r}.")
+    return settings, population
+
+
 def _shared_range(
     fitted: Fitted, x: str, group: str, levels: tuple[Any, Any], settings: dict[str, Any]
 ) -> pd.Series:
     """A grid over the values of `x` that both levels reach, among the rows at the settings."""
     frame = fitted.dataset.frame[[x, group, *settings]].dropna()
     numbers, ends = as_numbers(frame[x], x), []
-    where = " and ".join(f"{name!r} is {listing([value])}" for name, value in settings.items())
-    where = where and f" where {where}"
     for level in levels:
         rows = np.flatnonzero(frame[group].isin([level]))
         if not len(rows):
@@ -76,18 +115,35 @@ def _shared_range(
             raise SSANOVAError(
                 f"{group!r} has no level {level!r}. Its levels are {listing(known, 20)}.{loss.explain(level)}"
             )
-        for name, value in settings.items():
-            rows = _rows_at(frame[name], value, rows)
-            if not len(rows):
-                raise SSANOVAError(f"The level {level!r} of {group!r} has no rows{where}.")
+        rows = _rows_with(frame, settings, rows, f"The level {level!r} of {group!r} has")
         ends.append((numbers[rows].min(), numbers[rows].max()))
     if levels[0] == levels[1]:
         raise SSANOVAError(f"A difference needs two different levels, but both are {levels[0]!r}.")
     low, high = max(end[0] for end in ends), min(end[1] for end in ends)
     if low >= high:
-        raise SSANOVAError(f"The levels {listing(levels)} of {group!r} share no range of {x!r}{where}.")
-    grid = variable_grid(fitted, x, curve_points(fitted, x), frame[x][(numbers >= low) & (numbers <= high)])
+        raise SSANOVAError(
+            f"The levels {listing(levels)} of {group!r} share no range of {x!r}{_where(settings)}."
+        )
+    return _grid_over(fitted, frame[x][(numbers >= low) & (numbers <= high)])
+
+
+def _grid_over(fitted: Fitted, column: pd.Series) -> pd.Series:
+    grid = variable_grid(fitted, str(column.name), curve_points(fitted, str(column.name)), column)
     return grid.astype(float) if kind_of(grid) == "number" else grid.infer_objects()
+
+
+def _where(settings: dict[str, Any]) -> str:
+    where = " and ".join(f"{name!r} is {listing([value])}" for name, value in settings.items())
+    return where and f" where {where}"
+
+
+def _rows_with(frame: pd.DataFrame, settings: dict[str, Any], rows: Array, owner: str) -> Array:
+    """Those of some rows that are at all of the settings."""
+    for name, value in settings.items():
+        rows = _rows_at(frame[name], value, rows)
+        if not len(rows):
+            raise SSANOVAError(f"{owner} no rows{_where(settings)}.")
+    return rows
 
 
 def _rows_at(column: pd.Series, value: Any, rows: Array) -> Array:

@@ -1,6 +1,6 @@
 """Everything that a finished fit knows."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -214,10 +214,15 @@ class Fitted:
             self.design, state, self.estimate.noise_ratios, self.estimate.choices, lowest
         )
         averaged = self._over_variances.widened(added)
-        if self.doubt is not None or not (len(self.system.rho) or self.sandwich):
+        if not self.widens_for_scale:
             return averaged
         # The scale is as uncertain as they are, which gives a t distribution's variance.
         return averaged.widened(averaged.covariance * 2 / (max(self.error_freedom, 3) - 2))
+
+    @property
+    def widens_for_scale(self) -> bool:
+        """Whether `averaged_posterior` allows for the error of the scale, so that Student's t need not."""
+        return self.doubt is None and bool(len(self.system.rho) or self.sandwich)
 
     @property
     def labels(self) -> dict[int, str]:
@@ -236,6 +241,10 @@ class Fitted:
         """The factors of the terms among these components."""
         terms = [self.formula.terms[c] for c in components if 0 <= c < len(self.formula.terms)]
         return list(dict.fromkeys(factor for term in terms for factor in term.factors))
+
+    def columns(self, components: Collection[int]) -> list[str]:
+        """The columns that these components need."""
+        return self.reader.columns(self.factors(components) + self.offsets(components))
 
     def offsets(self, components: Iterable[int]) -> list[Factor]:
         """The offsets among these components."""

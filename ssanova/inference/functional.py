@@ -28,6 +28,7 @@ class Points(NamedTuple):
     values: Values
     offset: Array
     mixing: csr_array | None = None
+    close: bool = False  # Whether it subtracts points so close that what no column carries cancels.
 
 
 class Functional:
@@ -88,6 +89,8 @@ class Functional:
     def _left_out(self, points: Points) -> Array:
         """The prior variance, at unit scale, of the functions that no column carries."""
         scales, total = np.exp(-self.fitted.system.rho), np.zeros(len(points.offset))
+        if points.close:
+            return total
         for tensor in self.dense + self.random:
             total += tensor.unexplained(points.values, scales)
         return total + self._of_damping(points) / self.fitted.prior_scale

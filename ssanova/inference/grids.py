@@ -1,6 +1,6 @@
 """Default grids over the model's variables, and a term's effect on one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
@@ -45,6 +45,12 @@ def is_discrete(fitted: Fitted, name: str) -> bool:
     return kind_of(column) == "number" and distinct <= (FEW_LEVELS if factors else 2)
 
 
+def is_continuous(fitted: Fitted, name: str) -> bool:
+    """Whether the model has a value between any two of a column's."""
+    factors = [factor for factor in fitted.reader.predictors if name in fitted.reader.columns([factor])]
+    return all(isinstance(fitted.reader.coders[factor], NumberCoder) for factor in factors)
+
+
 def curve_points(fitted: Fitted, name: str, component: int | None = None) -> int:
     """Enough points to draw the fastest oscillation along a column: of one component, or of the whole fit."""
     uses = [zip(tensor.product.keys, tensor.used, strict=True) for tensor in fitted.design.tensors]
@@ -65,6 +71,11 @@ def _cycles(fitted: Fitted, factors: Sequence[Factor], name: str) -> list[CycleC
     return [
         c for c in coders if isinstance(c, CycleCoder) and c.expressions[0].is_column and c.columns == [name]
     ]
+
+
+def period_of(fitted: Fitted, components: Iterable[int], name: str) -> float | None:
+    """The longest period that some components have in a column."""
+    return max((cycle.period for cycle in _cycles(fitted, fitted.factors(components), name)), default=None)
 
 
 def term_column(fitted: Fitted, component: int, name: str) -> pd.Series:
@@ -169,9 +180,9 @@ def rows_along(fitted: Fitted, factors: list[Factor], steps: Array | int) -> pd.
 class _EffectLocations(Locations):
     """Where one component is shown. Unlike a prediction, it has a value in an empty cell."""
 
-    def __init__(self, fitted: Fitted, component: int, grid: pd.DataFrame) -> None:
+    def __init__(self, fitted: Fitted, component: int, grid: pd.DataFrame, weights: Array | None) -> None:
         self._multiplier, offsets = multiplier_of(fitted, component), fitted.offsets([component])
-        super().__init__(fitted, grid, [] if offsets else shown_factors(fitted, component), offsets)
+        super().__init__(fitted, grid, [] if offsets else shown_factors(fitted, component), offsets, weights)
 
     def _checked(self, points: Points) -> Points:
         if self._multiplier is None:
@@ -179,16 +190,10 @@ class _EffectLocations(Locations):
         return points._replace(values={**points.values, self._multiplier: np.ones(len(points.offset))})
 
 
-def effect_at(fitted: Fitted, component: int, grid: pd.DataFrame) -> Prediction:
-    """One component, on the link scale, at rows in the model's own columns."""
-    locations = _EffectLocations(fitted, component, grid)
+def effect_at(fitted: Fitted, component: int, grid: pd.DataFrame, weights: Array | None = None) -> Prediction:
+    """One component, on the link scale, at rows in the model's own columns, or at combinations of them."""
+    locations = _EffectLocations(fitted, component, grid, weights)
     return Prediction(locations, [component], fitted.averaged_posterior, LINK_SCALE)
-
-
-def effect_table(fitted: Fitted, component: int, alpha: float, simultaneous: bool) -> pd.DataFrame:
-    """One component on its grid."""
-    grid = term_grid(fitted, component)
-    return pd.concat([grid, effect_at(fitted, component, grid).summary_frame(alpha, simultaneous)], axis=1)
 
 
 def check_settings(fitted: Fitted, at: Any, taken: Sequence[Any]) -> dict[str, Any]:

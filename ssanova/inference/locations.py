@@ -12,6 +12,7 @@ from ssanova.formula.reader import complete_rows
 from ssanova.formula.terms import Factor
 from ssanova.inference.fitted import Fitted
 from ssanova.inference.functional import Points
+from ssanova.solver.products import fixed_width
 from ssanova.solver.sample import even_chunks, take_values
 from ssanova.support.arrays import Array
 from ssanova.support.errors import SSANOVAError, listing, warn
@@ -25,15 +26,20 @@ _ROWS_TO_EXPAND = 400
 class Locations:
     """A frame in the model's own columns, read for some factors and offsets.
 
-    A row is `present` if it has all that they need, or if a covariate model can stand in for the rest.
+    A row is `present` if it has all that they need, or if a covariate model can stand in for the rest. With
+    `weights`, all rows are complete, and each result is that combination of a run of them.
     """
 
-    run = 1  # How many neighbouring rows make one result.
-
     def __init__(
-        self, fitted: Fitted, frame: pd.DataFrame, factors: Sequence[Factor], offsets: Sequence[Factor]
+        self,
+        fitted: Fitted,
+        frame: pd.DataFrame,
+        factors: Sequence[Factor],
+        offsets: Sequence[Factor],
+        weights: Array | None = None,
     ) -> None:
         self.fitted, self.index, self.factors, self.offsets = fitted, frame.index, factors, offsets
+        self._weights, self.run = weights, 1 if weights is None else len(weights)
         self.needed = fitted.reader.columns([*factors, *offsets])
         modelled = [] if fitted.covariates is None else fitted.covariates.names
         self.present = complete_rows(frame, [name for name in self.needed if name not in modelled])
@@ -44,6 +50,9 @@ class Locations:
         self._points = (
             None if self.averages or self.frame.shape[0] == 0 else self._checked(self._read(self.frame))
         )
+        if weights is not None:
+            self.index = pd.RangeIndex(len(frame) // self.run)
+            self.present = np.ones(len(self.index), bool)
 
     @classmethod
     def of(cls, fitted: Fitted, new: Any, components: Sequence[int]) -> "Locations":
@@ -66,7 +75,12 @@ class Locations:
     @property
     def plain(self) -> bool:
         """Whether each result is at one point, where every factor has a value."""
-        return not self.averages
+        return not self.averages and self._weights is None
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether some result needs an empty cell."""
+        return self._points is not None and bool(np.isnan(self._points.offset).any())
 
     def _read(self, frame: pd.DataFrame) -> Points:
         return Points(
@@ -94,10 +108,16 @@ class Locations:
             return (function(self._expanded(rows)) for rows in even_chunks(len(self.frame), _ROWS_TO_EXPAND))
         if self._points is None:
             return iter(())
-        values, offset, _ = self._points
-        runs = even_chunks(len(offset) // self.run, max(size // self.run, 1))
+        runs = even_chunks(len(self.frame) // self.run, max(size // self.run, 1))
         chunks = [slice(some.start * self.run, some.stop * self.run) for some in runs]
-        return parallel_map(function, [Points(take_values(values, rows), offset[rows]) for rows in chunks])
+        return parallel_map(function, [self._some(self._points, rows) for rows in chunks])
+
+    def _some(self, points: Points, rows: slice) -> Points:
+        some = points._replace(values=take_values(points.values, rows), offset=points.offset[rows])
+        if self._weights is None:
+            return some
+        runs = np.arange(len(some.offset)).reshape(-1, self.run)
+        return some._replace(mixing=fixed_width(runs, np.tile(self._weights, (len(runs), 1)), runs.size))
 
     def _expanded(self, rows: slice) -> Points:
         assert self.fitted.covariates is not None
@@ -106,7 +126,7 @@ class Locations:
 
     def collect(self, pieces: Iterator[Array], width: int) -> Array:
         """Join (width, rows) pieces, with NaN for the rows that are not present."""
-        joined, start = np.empty((width, len(self.frame))), 0
+        joined, start = np.empty((width, len(self.frame) // self.run)), 0
         for piece in pieces:
             joined[:, start : start + piece.shape[1]] = piece
             start += piece.shape[1]

@@ -17,6 +17,7 @@ from ssanova.inference.bands import (
     simultaneous_critical,
     student_critical,
 )
+from ssanova.inference.draws import MAX_COVARIANCE, Errors, check_size
 from ssanova.inference.fitted import Fitted
 from ssanova.inference.functional import Functional, Points
 from ssanova.inference.locations import Locations
@@ -102,6 +103,16 @@ class Prediction:
             se *= family.spread_over_first_order(self.linear, error)
         return pd.Series(se, self._locations.index, name="mean_se", copy=False)
 
+    @property
+    def linear_variance(self) -> Array:
+        """That of a new row's own linear predictor, over the values of any missing covariates too."""
+        return self._uncertainty[0] ** 2 + self._uncertainty[1]
+
+    @property
+    def freedom(self) -> Array:
+        """The degrees of freedom of each standard error."""
+        return self._uncertainty[2]
+
     def summary_frame(
         self, alpha: float = 0.05, simultaneous: bool = False, *, seed: int = 0
     ) -> pd.DataFrame:
@@ -147,29 +158,58 @@ class Prediction:
         return self.summary_frame(alpha)[["mean_ci_lower", "mean_ci_upper"]].to_numpy()
 
     @single_threaded_blas()
+    def cov(self) -> pd.DataFrame:
+        """The covariance of the estimates, for at most 10,000 rows. Its diagonal is `se_mean` squared."""
+        index, present = self._locations.index, self._locations.present
+        _check_rows("A covariance", len(index), MAX_COVARIANCE)
+        covariance = np.full((len(index), len(index)), np.nan)
+        if present.any():
+            deviations = self.se_mean.to_numpy() * np.sign(self._family.link.slope(self.linear))
+            covariance[np.ix_(present, present)] = self._errors().scaled_to(deviations[present]).covariance()
+        return pd.DataFrame(covariance, index, index, copy=False)
+
+    @single_threaded_blas()
+    def draws(self, size: int, *, seed: int = 0) -> pd.DataFrame:
+        """Draws from the posterior, a column for each, for at most 50,000 rows."""
+        index, present = self._locations.index, self._locations.present
+        check_size(size, len(index))
+        _check_rows("A draw", present.sum(), MAX_SIMULTANEOUS)
+        drawn = np.full((len(index), size), np.nan)
+        if present.any():
+            errors = self._errors().scaled_to(self._uncertainty[0][present]).drawn(size, seed)
+            drawn[present] = self._family.mean(self.linear[present, None] + errors)
+        return pd.DataFrame(drawn, index, pd.RangeIndex(size, name="draw"), copy=False)
+
+    @single_threaded_blas()
     def _simultaneous(self, alpha: float, seed: int) -> float:
+        _check_rows("A simultaneous band", count := self._locations.present.sum(), MAX_SIMULTANEOUS)
+        return simultaneous_critical(self._errors(), alpha, seed) if count else np.nan
+
+    def _errors(self) -> Errors:
+        """Those of the present rows, on the link scale."""
         locations, functional = self._locations, self._functional(sparse=False)
-        if (count := locations.present.sum()) > MAX_SIMULTANEOUS:
-            raise SSANOVAError(f"A simultaneous band has {count:,} rows; the limit is {MAX_SIMULTANEOUS:,}.")
 
         def roots(points: Points) -> tuple[Any, ...]:
             points = self._averaged(functional.mean(functional.rows(points)) + points.offset, points)[2]
             return functional.roots(points)
 
-        if count == 0:
-            return np.nan
         # A new subject's rows must lie in one chunk to move together.
         dense, sparse, own = zip(*locations.map(roots, MAX_SIMULTANEOUS), strict=True)
         for piece in sparse:
             piece.resize(piece.shape[0], max(other.shape[1] for other in sparse))
         stacked = scipy.sparse.vstack(sparse, format="csr")
-        return simultaneous_critical(np.vstack(dense), stacked, np.concatenate(own), alpha, seed)
+        return Errors(np.vstack(dense), stacked, np.concatenate(own))
 
     def __repr__(self) -> str:
         return repr(self.summary_frame())
 
     def _repr_html_(self) -> str:
         return self.summary_frame()._repr_html_()
+
+
+def _check_rows(what: str, count: int, limit: int) -> None:
+    if count > limit:
+        raise SSANOVAError(f"{what} has {count:,} rows; the limit is {limit:,}.")
 
 
 def predict(
@@ -181,21 +221,22 @@ def predict(
     on_mean = which == "mean" or (which is None and terms is None)
     new = None if new is None else as_pandas(new, "the new data")
     whole = posterior is not None and fitted.family.quadratic and len(components) == len(fitted.labels)
-    noise = _new_noise(fitted, new) if whole else None
+    precisions = new_precisions(fitted, new) if whole else None
+    noise = None if precisions is None else fitted.scale / precisions
     family = fitted.family if on_mean else LINK_SCALE
     return Prediction(Locations.of(fitted, new, components), components, posterior, family, noise)
 
 
-def _new_noise(fitted: Fitted, new: pd.DataFrame | None) -> Array | float | None:
-    """The variance of new responses, unless it depends on weights that they lack."""
+def new_precisions(fitted: Fitted, new: pd.DataFrame | None) -> Array | float | None:
+    """Those of new responses, unless they lack the weights' column."""
     if not fitted.weighting.has_precisions:
-        return fitted.scale
+        return 1.0
     if new is None:
-        return fitted.scale / precisions_of(fitted.dataset.frame)
+        return precisions_of(fitted.dataset.frame)
     if (name := fitted.weighting.columns.get("weights")) is None or name not in new:
         return None
     weights = as_numbers(new[name], name)
-    return fitted.scale / np.where(weights > 0, weights, np.nan)
+    return np.where(weights > 0, weights, np.nan)
 
 
 def component_table(fitted: Fitted, new: Any, components: Sequence[int] | None = None) -> pd.DataFrame:

@@ -48,6 +48,11 @@ class Residuals:
         return (self.raw * np.sqrt(self.weights / self.family.variance(self.linear))).rename("resid_pearson")
 
     @property
+    def working(self) -> Array:
+        """On the link scale."""
+        return (self.response - self._mean) / self.family.link.slope(self.linear)
+
+    @property
     def deviance(self) -> pd.Series:
         unit = np.maximum(self.family.derivatives(self.response, self.linear)[0], 0)
         signs = np.sign(self.response - self.family.mean(self.linear))

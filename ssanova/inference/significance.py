@@ -52,11 +52,15 @@ class TermTests:
     def pvalue(self, position: int) -> float:
         fitted, term = self.fitted, self.fitted.formula.terms[position]
         if term.random:
-            return self._likelihood_ratio(fitted.design.subspaces_of(position))
+            return self.of_variances(fitted.design.subspaces_of(position))
         columns = np.flatnonzero(fitted.design.terms == position)
-        if not len(columns):
-            return np.nan
-        if term.smooth or term.label in fitted.estimate.separated:
+        return self.of_columns(columns) if len(columns) else np.nan
+
+    def of_columns(self, columns: Array) -> float:
+        """The p-value for dropping some dense columns, among which is all of a subspace or none of it."""
+        fitted = self.fitted
+        terms = [fitted.formula.terms[position] for position in np.unique(fitted.design.terms[columns])]
+        if any(term.smooth or term.label in fitted.estimate.separated for term in terms):
             return self._score_test(columns)
         estimate = fitted.coefficients[0][columns]
         covariance = fitted.parameter_covariance[np.ix_(columns, columns)]
@@ -71,7 +75,8 @@ class TermTests:
             )
         return _tail(statistic, np.ones(len(columns)), 0.0, freedom) if freedom > 0 else np.nan
 
-    def _likelihood_ratio(self, own: Array) -> float:
+    def of_variances(self, own: Array) -> float:
+        """The p-value for dropping the random subspaces that are marked."""
         ratio = gain_from(self.problem, self._state, own)
         if ratio < ACCEPTABLE / 10:
             return 1.0
@@ -123,7 +128,7 @@ class TermTests:
         term = fitted.formula.terms[fitted.design.terms[columns[0]]]
         stated = (
             fitted.structure.domains.degrees_of_freedom.get(term.written[0])
-            if len(term.written) == 1
+            if len(term.written) == 1 and np.ptp(fitted.design.terms[columns]) == 0
             else None
         )
         most = np.inf if stated is None else stated[0] - (len(squares) - len(values))

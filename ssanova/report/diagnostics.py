@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import ndtri
 
-from ssanova.formula.rows import time_order
 from ssanova.formula.weights import weights_of
 from ssanova.inference.residuals import Residuals
-from ssanova.report.marks import add_title, draw_zero, thinned
+from ssanova.inference.standardised import whitened
+from ssanova.report.marks import MOST_DOTS, add_title, draw_zero, thinned
 from ssanova.report.scales import Scale
 from ssanova.support.arrays import Array
 from ssanova.support.figures import GREY, colour, panels, wrapped
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_MOST_DOTS = 3_000
 _MOST_LAGS = 20
 _TWO_SIDED_95 = 1.96
 
@@ -69,24 +68,15 @@ class _Checks:
         self.label = (
             "Standardised residual" if residuals.family.distribution.quadratic else "Quantile residual"
         )
-        if series := self.fitted.dataset.series:
-            self.order, gaps = time_order(self.fitted.dataset.frame, list(series))
+        if self.fitted.dataset.series:
+            scores, self.order, gaps = whitened(self.fitted, self.scores)
             self.series, self.correlated = np.cumsum(np.isinf(gaps)), self.scores[self.order]
-            self.scores[self.order], self.label = self._whitened(gaps), "Whitened residual"
-
-    def _whitened(self, gaps: Array) -> Array:
-        """Each residual less what the one before predicts, at unit variance."""
-        likelihood: Any = self.fitted.estimate.state.likelihood
-        steps = gaps / self.fitted.dataset.time_step
-        return (
-            likelihood.whitening(steps.round() if likelihood.whole_gaps else steps, np.ones(len(gaps)))
-            @ self.correlated
-        )
+            self.scores, self.label = scores, "Whitened residual"
 
     def _scatter(self, panel: Axes, x: Array, y: Array) -> None:
         """A sample of the points, with the most extreme ones."""
         extreme = np.argpartition(-np.abs(self.scores), min(20, len(x) - 1))[:20]
-        shown = np.union1d(thinned(len(x), _MOST_DOTS), extreme)
+        shown = np.union1d(thinned(len(x), MOST_DOTS), extreme)
         size, opacity = (14, 0.6) if len(shown) < 400 else (6, 0.3)
         panel.scatter(x[shown], y[shown], s=size, color=colour(0), alpha=opacity, linewidths=0)
 

@@ -15,7 +15,7 @@ from ssanova.support.figures import GREY, PALETTE, colour, colour_ramp, wrapped
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_TICKS = 400
+_MOST_TICKS, MOST_DOTS = 400, 3_000
 _LINE_OF_SMALL_TEXT = 10  # In points.
 
 
@@ -47,14 +47,23 @@ def draw_points(panel: Axes, x: Array, estimates: pd.DataFrame, shade: Any, join
     return panel.plot(x, estimates["mean"].to_numpy(), style, color=shade, markersize=5, linewidth=0.8)[0]
 
 
-def draw_zero(panel: Axes) -> None:
-    panel.axhline(0, color=GREY, linewidth=0.7, linestyle=(0, (4, 3)), zorder=1)
+def draw_dots(panel: Axes, x: Array, y: Array, shade: Any, jitter: float = 0) -> None:
+    """Observations, behind any curves, and spread sideways by up to `jitter`."""
+    size, opacity = (12, 0.5) if len(x) < 400 else (5, 0.25)
+    x = x + jitter * np.random.default_rng(0).uniform(-1, 1, len(x))
+    panel.scatter(x, y, s=size, color=shade, alpha=opacity, linewidths=0, zorder=0.8, gid="observations")
+
+
+def draw_zero(panel: Axes, level: float = 0) -> None:
+    panel.axhline(level, color=GREY, linewidth=0.7, linestyle=(0, (4, 3)), zorder=1)
 
 
 def draw_data(
     panel: Axes, scale: Scale, positions: Array, shade: Any = GREY, lane: int = 0, lanes: int = 1
 ) -> None:
     """Show where data lie, in a lane along the bottom: a tick for each of a few, else a histogram."""
+    if scale.is_wound:  # The bottom is the centre, where marks would pile up.
+        return
     positions = positions[(positions >= scale.limits[0]) & (positions <= scale.limits[1])]
     height, place = (0.06 if lanes == 1 else 0.09 / lanes), panel.get_xaxis_transform()
     bottom, style = lane * height, {"color": shade, "transform": place, "gid": "data"}
@@ -72,8 +81,26 @@ def draw_data(
 
 
 def make_room_for_data(panel: Axes) -> None:
+    _stretch(panel, -0.07, 1)
+
+
+def _stretch(panel: Axes, bottom: float, top: float) -> None:
+    """Move the vertical limits to these shares of the present height."""
+    transform = panel.yaxis.get_transform()
+    low, high = transform.transform(np.array(panel.get_ylim()))
+    panel.set_ylim(*transform.inverted().transform(low + (high - low) * np.array([bottom, top])))
+
+
+def use_ratio_axis(panel: Axes) -> None:
+    """A logarithmic vertical axis with plain numbers."""
+    from matplotlib import ticker
+
+    panel.set_yscale("log")
     low, high = panel.get_ylim()
-    panel.set_ylim(low - 0.07 * (high - low), high)
+    steps = (1, 2, 5) if high < 300 * low else (1,)
+    panel.yaxis.set_major_locator(ticker.MaxNLocator(6) if high < 6 * low else ticker.LogLocator(subs=steps))
+    panel.yaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+    panel.yaxis.set_minor_locator(ticker.NullLocator())
 
 
 def label_levels(panel: Axes, labels: Sequence[str]) -> None:
@@ -94,21 +121,27 @@ def add_legend(
     if beside:
         panel.figure.legend(handles, labels, loc="outside right center", **look)
         return
+    if panel.name == "polar":
+        panel.legend(handles, labels, loc="upper left", bbox_to_anchor=(1.05, 1.05), **look)
+        return
     columns = min(len(labels), max(52 // (6 + min(max(map(len, labels)), 24)), 1))
     panel.legend(handles, labels, loc="upper center", ncols=columns, borderaxespad=0, **look)
     lines = (1 if title else 0.5) + -(-len(labels) // columns) * (
         1 + max(label.count("\n") for label in labels)
     )
     share = min(13 * lines / (72 * panel.bbox.height / panel.figure.dpi), 0.5)
-    low, high = panel.get_ylim()
-    panel.set_ylim(low, low + (high - low) / (1 - share))
+    _stretch(panel, 0, 1 / (1 - share))
 
 
 def add_title(panel: Axes, title: str, note: str = "") -> None:
     """A title, over a line of small print."""
     note = wrapped(note, 64)
     lines = len(note.splitlines())
-    panel.set_title(wrapped(title, 44), fontsize=11, pad=6 + _LINE_OF_SMALL_TEXT * lines)
+    lift = 20 * (panel.name == "polar")  # Past the labels around the circle.
+    place: dict[str, Any] = {"y": 1} if lift else {}
+    panel.set_title(wrapped(title, 44), fontsize=11, pad=6 + lift + _LINE_OF_SMALL_TEXT * lines, **place)
     if note:
-        place: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points"}
-        panel.annotate(note, (0.5, 1), (0, 3), ha="center", va="bottom", fontsize=7.5, color=GREY, **place)
+        place = {"xycoords": "axes fraction", "textcoords": "offset points"}
+        panel.annotate(
+            note, (0.5, 1), (0, 3 + lift), ha="center", va="bottom", fontsize=7.5, color=GREY, **place
+        )

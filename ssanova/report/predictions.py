@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ssanova.formula.reader import complete_rows
-from ssanova.inference.averages import averaged_prediction
+from ssanova.inference.adjusted import adjusted_means
 from ssanova.inference.fitted import Fitted
 from ssanova.inference.grids import (
     check_settings,
@@ -17,11 +17,12 @@ from ssanova.inference.grids import (
     crossed,
     curve_points,
     is_discrete,
+    period_of,
     variable_grid,
 )
 from ssanova.report import marks
 from ssanova.report.scales import Scale
-from ssanova.report.text import percent, value_text
+from ssanova.report.text import percent, settings_text, value_text
 from ssanova.report.variables import is_ordered
 from ssanova.support.arrays import Array
 from ssanova.support.errors import SSANOVAError, listing
@@ -35,10 +36,12 @@ _DEFAULT_COUNTS = {"by": 4, "row": 3, "col": 3}
 _MOST_VALUES = {"x": 60, "by": 12, "row": 8, "col": 8}
 
 
-def plot_prediction(fitted: Fitted, roles: dict[str, Any], at: Any, ax: Axes | None, alpha: float) -> Figure:
+def plot_prediction(
+    fitted: Fitted, roles: dict[str, Any], at: Any, ax: Axes | None, alpha: float, data: bool
+) -> Figure:
     """`roles` gives the variables for "x", "by", "row" and "col"; the last three may be None."""
-    layout = _Layout(fitted, roles, at)
-    estimates = averaged_prediction(fitted, layout.grid).summary_frame(alpha)
+    layout = _Layout(fitted, roles, at, ax)
+    estimates = adjusted_means(fitted, layout.grid).summary_frame(alpha)
     rows, columns, curves = (layout.count(role) for role in ("row", "col", "by"))
     size = (6.0, 4.2) if rows * columns == 1 else (3.6, 3.2) if rows == 1 else (3.3, 2.5)
     figure, axes = panels(rows * columns, ax=ax, columns=columns, size=size, sharex=True, sharey=True)
@@ -53,6 +56,8 @@ def plot_prediction(fitted: Fitted, roles: dict[str, Any], at: Any, ax: Axes | N
         for curve, shade in enumerate(shades):
             start, place = (position * curves + curve) * length, {"row": row, "col": column, "by": curve}
             handles.append(layout.draw(panel, estimates.iloc[start : start + length], place, shade))
+            if data:
+                layout.draw_observations(panel, place, shade)
         layout.dress(panel)
         if len(axes) > 1:
             panel.set_title(wrapped(layout.describe({"row": row, "col": column})), fontsize=10)
@@ -75,7 +80,7 @@ def plot_prediction(fitted: Fitted, roles: dict[str, Any], at: Any, ax: Axes | N
 class _Layout:
     """The variable and the values in each role, and the values that are held fixed."""
 
-    def __init__(self, fitted: Fitted, roles: dict[str, Any], at: Any) -> None:
+    def __init__(self, fitted: Fitted, roles: dict[str, Any], at: Any, ax: Axes | None) -> None:
         self.fitted, self.frame = fitted, fitted.dataset.frame
         self.names = {role: name for role, name in roles.items() if name is not None or role == "x"}
         for name in self.names.values():
@@ -87,6 +92,10 @@ class _Layout:
         self.fixed = [values for name, values in given.items() if name not in self.names.values()]
         x = self.names["x"]
         self.scale = None if is_discrete(fitted, x) else Scale(self.frame[x], x)
+        if ax is not None and ax.name == "polar":
+            if self.scale is None:
+                raise SSANOVAError(f"Polar axes take a continuous variable, which {x!r} is not.")
+            self.scale = self.scale.suited_to(ax, period_of(fitted, fitted.labels, x))
         ordered = [role for role in ("row", "col", "by", "x") if role in self.names]
         self.values = {
             role: given[self.names[role]] if self.names[role] in given else self._default(role)
@@ -131,11 +140,33 @@ class _Layout:
                 rows &= self.frame[self.names[role]].isin(self.values[role].iloc[[k]]).to_numpy()
         return rows
 
+    def _shift(self, place: dict[str, int]) -> float:
+        """How far one of `by`'s points lies from the level along the axis."""
+        return (place["by"] - (self.count("by") - 1) / 2) * min(0.16, 0.7 / self.count("by"))
+
+    def draw_observations(self, panel: Axes, place: dict[str, int], shade: Any) -> None:
+        """A sample of the responses at this curve's levels, and at any that are held fixed."""
+        is_own = "by" in self.names and is_discrete(self.fitted, self.names["by"])
+        if place["by"] and not is_own:
+            return
+        chosen, name = self._rows(place), self.names["x"]
+        for values in (values for values in self.fixed if is_discrete(self.fitted, str(values.name))):
+            chosen &= self.frame[values.name].isin(values).to_numpy()
+        if self.scale is None:
+            codes = pd.Index(self.values["x"]).get_indexer(self.frame[name])
+            x, jitter = codes + self._shift(place) * is_own, 0.06 if is_own else 0.2
+            chosen &= codes >= 0
+        else:
+            x, jitter = self.scale.observed, 0.0
+        if len(rows := np.flatnonzero(chosen)):
+            rows = rows[marks.thinned(len(rows), marks.MOST_DOTS)]
+            response = self.fitted.reader.response.encode(self.frame.iloc[rows])
+            marks.draw_dots(panel, x[rows], response, shade if is_own else GREY, jitter)
+
     def draw(self, panel: Axes, estimates: pd.DataFrame, place: dict[str, int], shade: Any) -> Any:
         curves, scale = self.count("by"), self.scale
         if scale is None:
-            shift = (place["by"] - (curves - 1) / 2) * min(0.16, 0.7 / curves)
-            return marks.draw_points(panel, np.arange(len(estimates)) + shift, estimates, shade)
+            return marks.draw_points(panel, np.arange(len(estimates)) + self._shift(place), estimates, shade)
         own = scale.observed[self._rows(place)]
         if "by" in self.names and is_discrete(self.fitted, self.names["by"]):
             marks.draw_data(panel, scale, own, shade, place["by"], curves)
@@ -149,22 +180,20 @@ class _Layout:
         if self.scale is not None:
             self.scale.dress(panel)
             x = self.scale.place(self.values["x"])
-            panel.set_xlim(*((x.min(), x.max()) if np.ptp(x) else self.scale.limits))
+            if not self.scale.is_wound:
+                panel.set_xlim(*((x.min(), x.max()) if np.ptp(x) else self.scale.limits))
             return
         marks.label_levels(panel, [wrapped(value_text(value), 18, 2) for value in self.values["x"]])
         panel.set_xlabel(wrapped(self.names["x"]))
 
     def small_print(self, alpha: float, single: bool) -> str:
-        reader, formula = self.fitted.reader, self.fitted.formula
         held = self.fixed + [self.values[role] for role in ("row", "col") if single and role in self.values]
-        population = reader.columns(f for term in formula.terms if not term.random for f in term.factors)
-        averaged = [name for name in population if name not in self.grid]
-        left_out = [f.label for f in formula.offsets if not set(reader.columns([f])) <= set(self.grid)]
+        averaged = [name for name in self.fitted.columns(self.fitted.labels) if name not in self.grid]
         parts = [f"{percent(1 - alpha)} pointwise intervals"]
         parts += [f"at {_settings(held)}"] * bool(held)
         others = ", ".join(averaged) if len(averaged) <= 6 else f"{len(averaged)} other variables"
         parts += [f"averaged over {others}"] * bool(averaged)
-        return "; ".join(parts + [f"without {', '.join(left_out)}"] * bool(left_out))
+        return "; ".join(parts)
 
 
 def _as_values(name: str, value: Any) -> pd.Series:
@@ -175,7 +204,7 @@ def _as_values(name: str, value: Any) -> pd.Series:
 
 
 def _settings(values: list[pd.Series]) -> str:
-    return ", ".join(f"{column.name} = {value_text(column.iloc[0])}" for column in values)
+    return settings_text({column.name: column.iloc[0] for column in values})
 
 
 def _mean_name(fitted: Fitted) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy
 from datetime import UTC
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ssanova.formula.columns import as_dates, as_numbers, from_numbers, kind_of
+from ssanova.report.text import value_text
 from ssanova.support.arrays import Array
 from ssanova.support.figures import wrapped
 
@@ -27,7 +29,7 @@ class Scale:
     def __init__(self, column: pd.Series, name: str, may_cut: bool = True) -> None:
         self.name, self.kind, self._like = name, kind_of(column), column.dropna().iloc[:1]
         self._factor, self._unit, self._origin = 1, "", _position_of_1970() if self.kind == "date" else 0.0
-        self.observed = self.place(column)
+        self.observed, self.is_wound = self.place(column), False
         if self.kind == "duration":
             longest = np.nanmax(np.abs(self.observed))
             self._unit = next((u for u, count in _UNITS_IN_A_DAY.items() if longest * count > 3), "seconds")
@@ -47,6 +49,35 @@ class Scale:
             near = known[np.abs(known - bulk.mean()) < 2.5 * np.ptp(bulk)]
             low, high = near.min(), near.max()
         self.limits, self._beyond = (low, high), np.count_nonzero((known < low) | (known > high))
+
+    def suited_to(self, panel: Axes, period: float | None) -> Scale:
+        """On polar axes, positions are angles. One turn is the period, or else a little over the range."""
+        if panel.name != "polar":
+            return self
+        wound, numbers = copy(self), (self.observed - self._origin) / self._factor
+        wound._factor, wound._origin = (
+            2 * np.pi / (period or 1.05 * (np.nanmax(numbers) - np.nanmin(numbers))),
+            0.0,
+        )
+        wound.observed, wound.is_wound, wound.log, wound._beyond = numbers * wound._factor, True, False, 0
+        wound.limits, wound._unit = (np.nanmin(wound.observed), np.nanmax(wound.observed)), ""
+        if period and np.ptp(wound.limits) < 2 * np.pi:  # The curve closes.
+            wound.limits = wound.limits[0], wound.limits[0] + 2 * np.pi
+        return wound
+
+    def _dress_circle(self, panel: Axes) -> None:
+        turn = 2 * np.pi
+        angles = turn * (np.floor(self.limits[0] / turn) + np.arange(8) / 8)
+        if self.limits[0] % turn + np.ptp(self.limits) > turn and np.ptp(self.limits) < 0.99 * turn:
+            angles = self.limits[0] + turn * np.arange(8) / 8
+        values = self.values(angles)
+        if self.kind == "date":
+            labels = values.dt.round("min").dt.strftime("%H:%M" if self._factor >= turn else "%d %b")
+        else:
+            labels = values.map("{:.4g}".format if self.kind == "number" else value_text)
+        panel.set_xticks(angles % turn, labels)
+        panel.set_xlim(0, turn)
+        panel.yaxis.labelpad = 30
 
     def place(self, column: pd.Series) -> Array:
         """The positions of some values."""
@@ -96,7 +127,9 @@ class Scale:
 
         axis = getattr(panel, f"{side}axis")
         axis.set_label_text(self.label)
-        if self.log:
+        if self.is_wound:
+            self._dress_circle(panel)
+        elif self.log:
             panel.set(**{f"{side}scale": "log"})
             if self.limits[0] > 1e-4 and self.limits[1] < 1e5:
                 axis.set_major_formatter(ticker.StrMethodFormatter("{x:,g}"))

@@ -14,6 +14,7 @@ from ssanova.formula.columns import kind_of
 from ssanova.formula.reader import complete_rows
 from ssanova.formula.terms import Factor
 from ssanova.inference.fitted import Fitted
+from ssanova.inference.tables import at_level
 from ssanova.report.cautions import cautions, noise_notes, variance_cautions
 from ssanova.report.marks import thinned
 from ssanova.report.tables import Report, Table
@@ -50,8 +51,14 @@ class Results(Protocol):
     def llf(self) -> float: ...
     @property
     def aic(self) -> float: ...
+    @property
+    def deviance_explained(self) -> float: ...
+    @property
+    def rsquared_adj(self) -> float: ...
+    @property
+    def _anova(self) -> pd.DataFrame: ...
     def conf_int(self, alpha: float) -> pd.DataFrame: ...
-    def anova(self, alpha: float) -> pd.DataFrame: ...
+    def check(self) -> pd.DataFrame: ...
     def variance_components(self, alpha: float) -> pd.DataFrame: ...
 
 
@@ -70,12 +77,16 @@ def summarise(fitted: Fitted, results: Results, alpha: float, dcor: DcorTable | 
     intervals = results.conf_int(alpha)
     for message in variance_cautions(fitted):
         warn(message)
-    measures = {"Log-likelihood": results.llf, "Deviance": results.deviance, "AIC": results.aic}
-    tables, notes = [_fit_table(fitted, results, measures)], list(_data_notes(fitted))
+    likelihoods = {"Log-likelihood": results.llf, "Deviance": results.deviance, "AIC": results.aic}
+    shares = {"Deviance explained": results.deviance_explained, "Adj. R-squared": results.rsquared_adj}
+    measures = {name: number(value, 6) for name, value in likelihoods.items()}
+    measures |= {name: f"{value:z.3f}" for name, value in shares.items() if not np.isnan(value)}
+    tables = [_fit_table(fitted, results, measures)]
+    notes = [*_check_notes(results.check()), *_data_notes(fitted)]
     if len(intervals):
         tables.append(_parameter_table(fitted, results, intervals, alpha))
     if fitted.formula.terms:
-        anova = results.anova(alpha)
+        anova = at_level(results._anova, alpha)
         tables.append(_anova_table(anova, fitted.effect_name))
         notes += [*_anova_notes(anova, alpha), *_correlation_notes(fitted)]
     if fitted.variance_weights:
@@ -102,7 +113,7 @@ def _lead(fitted: Fitted) -> Iterator[str]:
     yield from (f"Warning: {message}" for message in (*cautions(fitted), *variance_cautions(fitted)))
 
 
-def _fit_table(fitted: Fitted, results: Results, measures: Mapping[str, float]) -> Table:
+def _fit_table(fitted: Fitted, results: Results, measures: Mapping[str, str]) -> Table:
     counts, response, family = fitted.dataset.counts, fitted.reader.response, fitted.family
     model: dict[str, Any] = {"Response": response.name}
     if response.event is not None:
@@ -121,7 +132,7 @@ def _fit_table(fitted: Fitted, results: Results, measures: Mapping[str, float]) 
     )
     extras["AR(1) correlation"] = results.ar1
     fit |= {name: number(value) for name, value in extras.items() if value is not None}
-    fit |= {name: number(value, 6) for name, value in measures.items()}
+    fit |= measures
     pairs = zip_longest(model.items(), fit.items(), fillvalue=("", ""))
     return Table("Smoothing Spline ANOVA", None, [left + right for left, right in pairs], "lllr")
 
@@ -136,6 +147,11 @@ def _method(fitted: Fitted) -> str:
 def _has_gaps(fitted: Fitted) -> bool:
     covariates = fitted.covariates
     return covariates is not None and covariates.first_gapped < len(covariates.names)
+
+
+def _check_notes(checks: pd.DataFrame) -> Iterator[str]:
+    if len(failed := checks.index[~checks["ok"]]):
+        yield f"Failed checks: {', '.join(failed)}. See check() for advice."
 
 
 def _data_notes(fitted: Fitted) -> Iterator[str]:

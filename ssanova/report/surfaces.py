@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ssanova.inference.grids import crossed, effect_at
+from ssanova.inference.grids import crossed
 from ssanova.report.marks import thinned
 from ssanova.report.scales import Scale
 from ssanova.report.text import percent, value_text
@@ -58,14 +58,14 @@ def draw_surfaces(panel: Axes, term: TermVariables, alpha: float) -> str:
             for parts in zip(*((m.mean[m.near], m.reach[m.near]) for m in maps), strict=True)
         )
     )
-    note = f"Outlined: {percent(1 - alpha)} interval excludes 0"
+    note = f"Outlined: {percent(1 - alpha)} interval excludes {term.as_ratio:d}"
     if not slices[0].labels:
         filled = _draw_map(panel, across, up, maps[0], levels)
         _draw_widths(panel, maps[0])
         spans = np.ptp(across.limits) / np.ptp(up.limits)
         if len(term.factors) == 1 and not (across.log or up.log) and 0.4 < spans < 2.5:
             panel.set_aspect("equal")
-        note += "; dashed: its half-width"
+        note += "; dashed: its half-width" + " in logs" * term.as_ratio
     else:
         shared = [label for label in slices[0].labels if all(label in piece.labels for piece in slices)]
         note += f"; at {', '.join(shared)}" * bool(shared)
@@ -114,9 +114,7 @@ def _slice(setting: pd.DataFrame, names: list[str], near: Array) -> _Slice:
 
 def _evaluate(term: TermVariables, across: Scale, up: Scale, piece: _Slice, alpha: float) -> _Map:
     (x, columns), (y, rows) = across.grid(_SIDE), up.grid(_SIDE)
-    table = effect_at(term.fitted, term.component, crossed([piece.setting, rows, columns])).summary_frame(
-        alpha
-    )
+    table = term.effect(crossed([piece.setting, rows, columns])).summary_frame(alpha)
     mean, upper = (table[name].to_numpy().reshape(len(y), len(x)) for name in ("mean", "mean_ci_upper"))
     near = np.flatnonzero(piece.near)
     near = near[thinned(len(near), _MOST_ROWS)]
@@ -200,11 +198,13 @@ def _insets(panel: Axes, count: int, across: Scale, up: Scale) -> list[Axes]:
 
 
 def _add_colour_bar(panel: Axes, colours: Any, term: TermVariables) -> None:
-    from matplotlib.ticker import MaxNLocator
+    from matplotlib.ticker import FuncFormatter, MaxNLocator
 
     place, ticks = panel.inset_axes((1.03, 0, 0.04, 1)), MaxNLocator(6, steps=[1, 2, 5], symmetric=True)
     bar = panel.figure.colorbar(colours, cax=place, ticks=ticks)
-    bar.set_label(wrapped(f"Effect on {term.fitted.effect_name}"), fontsize=9)
+    bar.set_label(wrapped(term.quantity), fontsize=9)
+    if term.as_ratio:  # The colours stay even in the log.
+        bar.formatter = FuncFormatter(lambda log, _: f"{np.exp(min(log, 700)):.3g}")
     bar.ax.tick_params(labelsize=8)
 
 
@@ -212,7 +212,7 @@ def draw_embedding(panel: Axes, term: TermVariables, alpha: float) -> str:
     """The objects in the embedding's first two dimensions. Returns the small print."""
     objects = term.frame.drop_duplicates(term.ids)
     objects = objects.iloc[thinned(len(objects), 3_000)]
-    table = effect_at(term.fitted, term.component, objects).summary_frame(alpha)
+    table = term.effect(objects).summary_frame(alpha)
     (coordinates,) = term.fitted.reader.values(objects, term.factors).values()
     clear = ((table["mean_ci_lower"] > 0) | (table["mean_ci_upper"] < 0)).to_numpy()
     largest = _levels(table["mean"].to_numpy(), (table["mean_ci_upper"] - table["mean"]).to_numpy())[-1]
@@ -226,4 +226,4 @@ def draw_embedding(panel: Axes, term: TermVariables, alpha: float) -> str:
     panel.set_aspect("equal", adjustable="datalim")
     _add_colour_bar(panel, dots, term)
     extra = f"; 2 of {coordinates.shape[1]} dimensions" * (coordinates.shape[1] > 2)
-    return f"Ringed: {percent(1 - alpha)} interval excludes 0{extra}"
+    return f"Ringed: {percent(1 - alpha)} interval excludes {term.as_ratio:d}{extra}"

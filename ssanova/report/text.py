@@ -1,6 +1,7 @@
 """Numbers as text, and text that stays text in a terminal and in a spreadsheet."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,10 @@ def value_text(value: Any) -> str:
     if isinstance(value, pd.Timedelta):
         return str(value.round("ms")).removeprefix("0 days ").removesuffix(" 00:00:00")
     return f"{value:.10g}" if isinstance(value, float | np.floating) else str(value)
+
+
+def settings_text(values: Mapping[Any, Any]) -> str:
+    return ", ".join(f"{name} = {value_text(value)}" for name, value in values.items())
 
 
 def one_line(text: object) -> str:

@@ -1,6 +1,7 @@
 """The variables that a term is drawn against."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,8 +9,10 @@ import pandas as pd
 from ssanova.formula.coders import LevelCoder
 from ssanova.formula.reader import complete_rows
 from ssanova.formula.terms import Factor
+from ssanova.inference.contrasts import effect_against
 from ssanova.inference.fitted import Fitted
 from ssanova.inference.grids import id_columns, is_composite, is_discrete, rows_along
+from ssanova.inference.prediction import Prediction
 from ssanova.report.scales import Scale
 from ssanova.report.text import value_text
 from ssanova.support.arrays import Array
@@ -30,13 +33,14 @@ class DerivedScale(Scale):
 class TermVariables:
     """A component's columns, sorted by how they are drawn. `frame` has the fitted rows that hold them."""
 
-    def __init__(self, fitted: Fitted, component: int) -> None:
+    def __init__(self, fitted: Fitted, component: int, reference: dict[str, Any], as_ratio: bool) -> None:
         reader, frame = fitted.reader, fitted.dataset.frame
-        self.fitted, self.component = fitted, component
+        self.fitted, self.component, self.label = fitted, component, fitted.labels[component]
+        self.reference, self.as_ratio = reference, as_ratio
         self.factors = fitted.factors([component]) + fitted.offsets([component])
         self.columns = reader.columns(self.factors)
-        complete = complete_rows(frame, self.columns)
-        self.frame = frame if complete.all() else frame[complete]
+        self.complete = complete_rows(frame, self.columns)
+        self.frame = frame if self.complete.all() else frame[self.complete]
         self.ids = id_columns(fitted, self.factors)
         derived = [factor for factor in self.factors if self._stands_alone(factor)]
         plain = [name for name in self.columns if name not in self.ids + reader.columns(derived)]
@@ -44,6 +48,18 @@ class TermVariables:
         self.scales = [DerivedScale(fitted, factor, self.frame) for factor in derived] + [
             Scale(self.frame[name], name) for name in plain if name not in self.discrete
         ]
+
+    @property
+    def quantity(self) -> str:
+        """What the effect measures."""
+        name, ratio = self.fitted.effect_name, self.fitted.family.link.ratio
+        if not self.as_ratio:
+            return f"Effect on {name}"
+        return f"exp(effect on {name})" if ratio is None else ratio.format(self.fitted.reader.response.name)
+
+    def effect(self, grid: pd.DataFrame, weights: Sequence[float] = ()) -> Prediction:
+        """On the link scale, against the reference."""
+        return effect_against(self.fitted, self.component, grid, self.reference, weights)
 
     def _stands_alone(self, factor: Factor) -> bool:
         """Whether it is computed from several columns that the term's other factors do not use."""
