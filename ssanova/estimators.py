@@ -21,7 +21,7 @@ class _Estimator(BaseEstimator):
 
     def __init__(self, formula: str | None = None, **options: Any) -> None:
         self.formula = formula
-        vars(self).update(options)
+        self.__dict__.update(options)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The formula, and the options that were given."""
@@ -30,7 +30,7 @@ class _Estimator(BaseEstimator):
     def set_params(self, **params: Any) -> Self:
         """Change the formula, or any option of `ssanova.fit`."""
         split_options({name: None for name in params if name not in self.get_params()})
-        vars(self).update(params)
+        self.__dict__.update(params)
         return self
 
     def _table(self, X: Any, reset: bool) -> pd.DataFrame:
@@ -46,24 +46,25 @@ class _Estimator(BaseEstimator):
     def _response(self, y: Any) -> Array:
         return column_or_1d(validate_data(self, y=y, reset=False, skip_check_array=False), warn=True)
 
-    def _fit(self, X: Any, y: Array, sample_weight: Any, **defaults: Any) -> Self:
-        table, options = self._table(X, reset=True), {"context": {}} | defaults | self.get_params()
-        check_consistent_length(table, y, sample_weight)
+    def _fit(self, X: Any, y: Array, weights: Array | None, **defaults: Any) -> Self:
+        table = self._table(X, reset=True)
+        # With as many columns as rows, the lines need a penalty too.
+        count = len(table) if weights is None or (weights % 1).any() else weights.sum()
+        is_wide = self.formula is None and table.shape[1] + 2 > count
+        options = {"context": {}, "select": bool(is_wide), **defaults, **self.get_params()}
+        check_consistent_length(table, y)
         formula, name = options.pop("formula"), "y"
         if not isinstance(formula, str | None):
             raise SSANOVAError(f'Expected a formula such as "s(x) + g", or None, but got {formula!r:.60}.')
         left, _, right = (formula or "s(.)").rpartition("~")
         if left.strip() and not (name := left.strip()).isidentifier():
             raise SSANOVAError(
-                f"The response is the y given to fit(), so the left side is only its name, and not {name}. To "
+                f"The response is the y given to fit(), so the left side is only its name, not {name}. To "
                 "transform it, use TransformedTargetRegressor."
             )
         while name in table:
             name += "_"
-        if sample_weight is not None:
-            weights = column_or_1d(sample_weight, dtype=float)
-            if not weights.any():
-                raise SSANOVAError("Every sample_weight is zero, so there is nothing to fit.")
+        if weights is not None:
             options["freq_weights" if (weights % 1 == 0).all() else "sampling_weights"] = weights
         self.results_ = fit(f"{name} ~ {right.strip()}", table.assign(**{name: y}), **options)
         return self
@@ -75,14 +76,23 @@ class _Estimator(BaseEstimator):
             return self.results_.predict(table).to_numpy(copy=True)
 
 
+def _weights(y: Array, sample_weight: Any) -> Array | None:
+    if sample_weight is None:
+        return None
+    check_consistent_length(y, weights := column_or_1d(sample_weight, dtype=float))
+    if not weights.any():
+        raise SSANOVAError("Every sample_weight is zero, so there is nothing to fit.")
+    return weights
+
+
 class Regressor(RegressorMixin, _Estimator):
     """A Smoothing Spline ANOVA model for a numeric response.
 
     Parameters
     ----------
     formula : str, optional
-        Such as ``"s(age)*sex + s(bmi)"``, with or without a left side. By default ``"s(.)"``. The columns of
-        an array are x0, x1 and so on.
+        Such as ``"s(age)*sex + s(bmi)"``, with or without a left side. The columns of an array are x0, x1
+        and so on. By default ``"s(.)"``, with ``select=True`` if there are too few rows for the lines.
     **options
         Those of `ssanova.fit`. The formula sees only the variables in `context`.
 
@@ -94,7 +104,8 @@ class Regressor(RegressorMixin, _Estimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. Whole weights count repeated rows, and any others are sampling weights."""
-        return self._fit(X, self._response(y).astype(float), sample_weight)
+        y = self._response(y).astype(float)
+        return self._fit(X, y, _weights(y, sample_weight))
 
     def predict(self, X: Any) -> Array:
         """The mean response."""
@@ -125,9 +136,10 @@ class Classifier(ClassifierMixin, _Estimator):
                 f"Only binary classification is supported. The target is {kind}: use OneVsRestClassifier."
             )
         self.classes_, codes = np.unique(y, return_inverse=True)
-        if len(self.classes_) < 2:
+        weights = _weights(y, sample_weight)
+        if not np.ptp(codes if weights is None else codes[weights != 0]):
             raise SSANOVAError("y holds only one class, so there is nothing to fit.")
-        return self._fit(X, codes, sample_weight, family="bernoulli")
+        return self._fit(X, codes, weights, family="bernoulli")
 
     def predict_proba(self, X: Any) -> Array:
         """The chance of each class."""

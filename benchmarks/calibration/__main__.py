@@ -8,6 +8,8 @@ import pandas as pd
 
 from benchmarks.calibration import (
     accuracy,
+    answers,
+    checks,
     curves,
     dependence,
     intervals,
@@ -47,6 +49,12 @@ _PARTS: tuple[Callable[..., pd.DataFrame], ...] = (
     missing.qple_gaussian,
     missing.qple_random,
     missing.qple_nhanes,
+    answers.answers_beside_mgcv,
+    answers.answer_coverage,
+    answers.nested_size,
+    answers.summary_cost,
+    checks.false_alarms,
+    checks.true_alarms,
 )
 
 

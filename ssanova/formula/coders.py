@@ -174,13 +174,14 @@ class LevelCoder(Coder):
 
     def positions(self, distinct: pd.Index) -> Array:
         known = {level: position for position, level in enumerate(self.levels.tolist())}
-        unseen = [level for level in distinct.tolist() if level not in known]
+        asked = distinct.tolist()
+        unseen = [level for level in asked if level not in known]
         if unseen:
             raise SSANOVAError(
                 f"{self.expression.label!r} has the level {listing(unseen)}, which the fitted data lacked. "
                 f"Its levels are {listing(self.levels, 20)}.{self.expression.loss.explain(unseen[0])}"
             )
-        return np.array([known[level] for level in distinct.tolist()], np.intp)
+        return np.array([known[level] for level in asked], np.intp)
 
 
 class SubjectCoder(LevelCoder):

@@ -3,7 +3,7 @@
 import keyword
 import re
 from collections import ChainMap
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,10 @@ import pandas as pd
 from ssanova.families import Family
 from ssanova.formula.columns import find_column, kind_of
 from ssanova.formula.reader import Reader
-from ssanova.formula.spelling import has_dot, with_dots
-from ssanova.formula.terms import Term
+from ssanova.formula.spelling import OTHERS, has_dot, with_dots
+from ssanova.formula.terms import Factor, Term
 from ssanova.support.errors import SSANOVAError
 
-_OTHERS = "_others_"
 _FEWEST_FOR_A_CURVE = 3
 
 
@@ -26,12 +25,12 @@ def written_out(
     """The formula without dots. They leave out the `reserved` columns, and those that are constant."""
     if not has_dot(text):
         return text
-    marked = with_dots(text, lambda options: f"({_OTHERS})" if options is None else f"s({_OTHERS}{options})")
-    variables: Any = ChainMap({_OTHERS: np.zeros(len(data))}, context)  # type: ignore[arg-type]
+    marked = with_dots(text, lambda options: f"({OTHERS})" if options is None else f"(s({OTHERS}{options}))")
+    variables: Any = ChainMap({OTHERS: np.zeros(len(data))}, context)  # type: ignore[arg-type]
     try:
         taken = _taken(Reader(marked, data, variables, family)) | set(reserved)
     except SSANOVAError as error:
-        raise SSANOVAError(re.sub(rf"(?<!\w)\({_OTHERS}\)|{_OTHERS}", ".", str(error))) from None
+        raise SSANOVAError(re.sub(rf"(?<!\w)\({OTHERS}\)|{OTHERS}", ".", str(error))) from None
     columns = {str(name): pd.Series(find_column(data, name)) for name in data if str(name) not in taken}
     counts = {name: _distinct_count(column) for name, column in columns.items()}
     names = [name for name, count in counts.items() if count > 1]
@@ -46,23 +45,18 @@ def written_out(
 
 
 def _taken(reader: Reader) -> set[str]:
-    """The columns that the formula has its own use for: all that it names, but for some beside the dot."""
-    formula = reader.formula
-    is_addition: Callable[[Term], bool] = lambda term: (  # noqa: E731
-        not term.random
-        and _OTHERS not in reader.columns(term.factors)
-        and (len(term.written) > 1 or _is_computed(reader, term))
-    )
-    additions = [f for term in formula.terms if is_addition(term) for f in term.factors]
-    own = [
-        f
-        for term in formula.terms
-        if not is_addition(term)
-        for f in term.factors
-        if f.random or not term.random
-    ]
-    slopes = [f for term in formula.terms if term.random for f in term.factors]
-    named = set(formula.spelling.columns.values()) - set(reader.columns(additions + slopes))
+    """The columns that the formula has its own use for, or subtracts. Those of additions stay in the dot."""
+    formula, own, additions = reader.formula, list[Factor](), list[Factor]()
+    for factor in [*formula.factors, *formula.offsets]:
+        is_whole = factor.call in ("", "s") and len(factor.arguments) == 1 and factor in reader.expressions
+        if OTHERS in reader.columns([factor]) and not (is_whole and reader.expressions[factor][0].is_column):
+            raise SSANOVAError(f"The dot for all other columns stands alone or as s(.), not in {factor.label}.")
+    for term in formula.terms:
+        crosses_dot = OTHERS in reader.columns(term.factors)
+        is_own = crosses_dot or (len(term.written) == 1 and not _is_computed(reader, term))
+        for factor in term.factors:
+            (own if is_own or factor.random else additions).append(factor)
+    named = set(formula.spelling.columns.values()) - set(reader.columns(additions))
     return named | set(reader.columns([formula.response, *formula.offsets, *own]))
 
 
@@ -79,6 +73,6 @@ def _distinct_count(column: pd.Series) -> int:
 
 
 def _quoted(name: str) -> str:
-    if name.isidentifier() and not keyword.iskeyword(name):
+    if all(piece.isidentifier() and not keyword.iskeyword(piece) for piece in name.split(".")):
         return name
     return f'Q("{name}")' if "`" in name else f"`{name}`"

@@ -18,6 +18,7 @@ _DOT = re.compile(
     | (?<![\w.)\]`'"])(?P<dot>\.)(?![\w.])""",
     re.VERBOSE,
 )
+OTHERS = "_others_"  # A column that stands for the dot, until the formula has shown which are left.
 _ALIAS = re.compile(r"_column\d+_")
 
 
@@ -71,14 +72,14 @@ def has_dot(text: object) -> bool:
 
 
 def with_dots(text: str, terms: Callable[[str | None], str], grouped: bool = False) -> str:
-    """A formula with `terms` for each dot after the ~. They are given what follows it in s(.), or else None."""
+    """A formula with `terms` for each dot after the ~. They are told the options of s(.), or else None."""
 
     def replace(match: re.Match[str]) -> str:
         if not (match["smooth"] or match["dot"]):
             return match[0]
         found = terms(None if match["dot"] else match["options"] or "")
         before, after = right[: match.start()].rstrip()[-1:], right[match.end() :].lstrip()[:1]
-        return f"({found})" if grouped and not (before in "+" and after in "+-") else found
+        return f"({found})" if grouped and not (before in "+(" and after in "+-)") else found
 
     left, tilde, right = text.partition("~")
     return left + tilde + _DOT.sub(replace, right)

@@ -11,7 +11,7 @@ from itertools import combinations, product
 import formulaic
 
 from ssanova.formula.algebra import expanded, refuse_foreign_groups
-from ssanova.formula.spelling import Spelling, UnknownColumn, with_dots
+from ssanova.formula.spelling import OTHERS, Spelling, UnknownColumn, with_dots
 from ssanova.support.errors import SSANOVAError, listing, unknown_name
 
 FREEDOM_OPTIONS = ("df", "max_df")
@@ -244,7 +244,7 @@ class Formula:
                 )
             if factor.call == "offset" or (factor.call == "ped" and sum(f.random for f in term.factors) > 1):
                 raise SSANOVAError(f"{factor.label} cannot enter the interaction {term.label}.")
-        if not term.smooth:
+        if not term.smooth or OTHERS in self.spelling.columns.values():
             return
         # Nested groupings count as one factor, and a curve for each subject needs no group of its own.
         subjects = [tuple(f for f in term.factors if f.random)] if term.random else []

@@ -20,7 +20,8 @@ from ssanova.inference.standardised import LeftOut, linear_variances
 from ssanova.solver.sandwich import CLUSTER
 from ssanova.support.arrays import Array
 
-_MOST_ROWS, _FEWEST_PAIRS, _PAIRS_TO_EXPECT = 50_000, 10, 100
+_MOST_ROWS, _FEWEST_PAIRS, _PAIRS_TO_EXPECT = 20_000, 10, 100
+_NEGLIGIBLE = 0.005  # The expected correlation is no further from zero than the mean leverage.
 
 
 class Serial(NamedTuple):
@@ -66,13 +67,13 @@ def strongest_serial(left_out: LeftOut) -> Serial | None:
 def _expected(left_out: LeftOut, orders: list[Array]) -> Array:
     """The correlation of each order's pairs under the model."""
     fitted = left_out.fitted
-    if fitted.dataset.series:
+    leverage = min(fitted.edf / len(left_out.pearson), 0.99)
+    if fitted.dataset.series or leverage < _NEGLIGIBLE:
         return np.zeros(len(orders))
     some = np.vstack([p[np.linspace(0, len(p) - 1, _PAIRS_TO_EXPECT).astype(int)] for p in orders])
     parted = linear_variances(fitted, some.ravel(), np.array([1.0, -1.0])) * left_out.information[some].mean(
         axis=1
     )
-    leverage = min(fitted.edf / len(left_out.pearson), 0.99)
     return np.clip((parted.reshape(len(orders), -1).mean(axis=1) / 2 - leverage) / (1 - leverage), -1, 0)
 
 

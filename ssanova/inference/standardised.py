@@ -22,7 +22,7 @@ from ssanova.inference.residuals import Residuals
 from ssanova.solver.posterior import Posterior
 from ssanova.support.arrays import Array
 
-_MOST_TYPICAL, _MOST_EXTREME = 2_000, 50
+_MOST_TYPICAL, _MOST_EXTREME = 1_000, 50
 _MOST_LEVERAGE = 0.95  # A row that the fit follows more closely says nothing about the noise.
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ssanova.report.scales import Scale
 from ssanova.support.arrays import Array
-from ssanova.support.figures import GREY, PALETTE, colour, colour_ramp, wrapped
+from ssanova.support.figures import GREY, PALETTE, colour, colour_ramp, ink, wrapped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,7 +44,8 @@ def draw_points(panel: Axes, x: Array, estimates: pd.DataFrame, shade: Any, join
     """Points on their intervals. Returns the points."""
     panel.vlines(x, estimates["mean_ci_lower"], estimates["mean_ci_upper"], color=shade, linewidth=1.5)
     style = "o-" if joined else "o"
-    return panel.plot(x, estimates["mean"].to_numpy(), style, color=shade, markersize=5, linewidth=0.8)[0]
+    look: dict[str, Any] = {"markersize": 6, "markeredgecolor": ink(0), "markeredgewidth": 0.7, "linewidth": 0.8}
+    return panel.plot(x, estimates["mean"].to_numpy(), style, color=shade, **look)[0]
 
 
 def draw_dots(panel: Axes, x: Array, y: Array, shade: Any, jitter: float = 0) -> None:

@@ -219,5 +219,5 @@ def _trim_ticks(panel: Axes, fitted: Fitted) -> None:
     low, high = panel.get_ylim()
     least, most = fitted.family.distribution.means
     if low < least or high > most:
-        ticks = panel.get_yticks()
+        ticks = np.asarray(panel.get_yticks())
         panel.set_yticks(ticks[(ticks >= max(low, least - 1e-9)) & (ticks <= min(high, most + 1e-9))])

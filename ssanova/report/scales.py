@@ -28,7 +28,7 @@ class Scale:
 
     def __init__(self, column: pd.Series, name: str, may_cut: bool = True) -> None:
         self.name, self.kind, self._like = name, kind_of(column), column.dropna().iloc[:1]
-        self._factor, self._unit, self._origin = 1, "", _position_of_1970() if self.kind == "date" else 0.0
+        self._factor, self._unit, self._origin = 1.0, "", _position_of_1970() if self.kind == "date" else 0.0
         self.observed, self.is_wound = self.place(column), False
         if self.kind == "duration":
             longest = np.nanmax(np.abs(self.observed))
@@ -48,7 +48,7 @@ class Scale:
         if may_cut and not self.log and 0 < crowding < 0.1:
             near = known[np.abs(known - bulk.mean()) < 2.5 * np.ptp(bulk)]
             low, high = near.min(), near.max()
-        self.limits, self._beyond = (low, high), np.count_nonzero((known < low) | (known > high))
+        self.limits, self._beyond = (low, high), int(((known < low) | (known > high)).sum())
 
     def suited_to(self, panel: Axes, period: float | None) -> Scale:
         """On polar axes, positions are angles. One turn is the period, or else a little over the range."""
@@ -78,6 +78,8 @@ class Scale:
         panel.set_xticks(angles % turn, labels)
         panel.set_xlim(0, turn)
         panel.yaxis.labelpad = 30
+        panel.locator_params("y", nbins=4)
+        panel.tick_params("y", labelsize=8)
 
     def place(self, column: pd.Series) -> Array:
         """The positions of some values."""
