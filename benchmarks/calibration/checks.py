@@ -53,6 +53,10 @@ def _binary(rng: Generator, linear: Array, _: Any = None) -> Array:
     return rng.binomial(1, expit(1.5 * linear))
 
 
+def _beta_binomial(rng: Generator, linear: Array, data: pd.DataFrame) -> Array:
+    return rng.binomial(data["trials"], rng.beta(10 * expit(linear), 10 * expit(-linear))) / data["trials"]
+
+
 def _subjects(draw: Callable[..., Array]) -> Callable[..., Array]:
     return lambda rng, linear, data: draw(rng, linear + rng.normal(0, 0.7, len(data))[data["subject"]])
 
@@ -97,15 +101,14 @@ SOUND = {
     "poisson, mean 5": Case(_counts(5), _POISSON),
     "poisson, re()": Case(_subjects(_counts(3)), _POISSON, _MIXED),
     "quasipoisson": Case(lambda r, f, _: r.poisson(r.gamma(2.5 * np.exp(f), 2)), {"family": "quasipoisson"}),
+    "quasibinomial": Case(_beta_binomial, _BINOMIAL | {"family": "quasibinomial"}),
     "negative binomial": Case(_counts(5, 0.5), _NEGATIVE),
     "gamma": Case(lambda r, f, _: r.gamma(2, np.exp(f) / 2), {"family": "gamma"}),
 }
 VIOLATIONS = {
     ("dispersion", "negative binomial counts, scale=1"): Case(_counts(5, 0.3), _POISSON | {"scale": 1}),
     ("dispersion", "negative binomial counts as poisson"): Case(_counts(5, 0.3), _POISSON),
-    ("dispersion", "beta-binomial as binomial"): Case(
-        lambda r, f, d: r.binomial(d["trials"], r.beta(10 * expit(f), 10 * expit(-f))) / d["trials"], _BINOMIAL
-    ),
+    ("dispersion", "beta-binomial as binomial"): Case(_beta_binomial, _BINOMIAL),
     ("dispersion", "half the variance of poisson"): Case(lambda r, f, _: r.binomial(20, expit(f)), _POISSON),
     ("zeros", "25% more, as poisson"): Case(_counts(5, zeros=0.25), _POISSON),
     ("zeros", "25% more, as negative binomial"): Case(_counts(8, 0.1, 0.25), _NEGATIVE),

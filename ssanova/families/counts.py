@@ -57,6 +57,12 @@ class Poisson(Counts):
         count, expected = y * weights / scale, mean * weights / scale
         return gammaincc(np.maximum(count, TINY), expected), gammaincc(count + 1, expected)
 
+    def at_most(self, y: Array, mean: Array, weights: Array, scale: float) -> Array:
+        """Overdispersed counts have a long tail: that of the negative binomial with their variance."""
+        if scale <= 1:
+            return super().at_most(y, mean, weights, scale)
+        return betainc(mean * weights / (scale - 1), y * weights + 1, 1 / scale)
+
     def scale_rule(self, y: Array, weights: Array) -> ScaleRule:
         return ScaleRule.TESTED if is_whole(y) or is_whole(weights * y) else ScaleRule.ESTIMATED
 

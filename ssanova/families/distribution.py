@@ -61,6 +61,11 @@ class Distribution(ABC):
     def cumulative(self, y: Array, mean: Array, weights: Array, scale: float) -> tuple[Array, Array]:
         """The chances of a response below `y`, and of one that is at most `y`."""
 
+    def at_most(self, y: Array, mean: Array, weights: Array, scale: float) -> Array:
+        """The chance of a response that is at most `y`, where counts stay whole whatever the scale."""
+        # A scale makes the steps of `cumulative` that much longer. The shift keeps their middles in place.
+        return self.cumulative(y + self.discrete * (1 - scale) / (2 * weights), mean, weights, scale)[1]
+
     def start(self, y: Array, average: float, constant: Array) -> Array:
         """The θ to expand about before anything is fitted. `constant` is that of the average response."""
         return constant

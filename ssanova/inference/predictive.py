@@ -64,10 +64,8 @@ class Predictive:
         """The chance of a response that is at most `y`."""
         (rows, eta, weights), distribution = self._nodes, self.family.distribution
         least, most = distribution.means
-        # A scale makes the family's steps that much longer. Their middles stay in place for the data's steps.
-        shift = distribution.discrete * (1 - self.scale) / (2 * self.precisions)
-        at = (y.clip(least, most) + shift)[rows]
-        chances = distribution.cumulative(at, self.family.mean(eta), self.precisions[rows], self.scale)[1]
+        at, means = y.clip(least, most)[rows], self.family.mean(eta)
+        chances = distribution.at_most(at, means, self.precisions[rows], self.scale)
         return np.where(y < least, 0, np.where(y >= most, 1, np.bincount(rows, weights * chances, len(y))))
 
     def quantile(self, chance: float) -> Array:
