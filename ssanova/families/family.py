@@ -63,7 +63,7 @@ class Family:
         spread = np.sqrt(variance) * (not self.link.has_pole)
         return _WEIGHTS @ self.mean(eta + _NODES[:, None] * spread)
 
-    def averaged_slope(self, eta: Array, variance: Array) -> Array:
+    def averaged_slope(self, eta: Array, variance: Array | float) -> Array:
         """The derivative of `averaged_mean` in η."""
         if self.link.has_pole or not np.any(variance):
             return self.link.slope(eta)

@@ -4,12 +4,16 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
-from ssanova.families import Family, Link
+from ssanova.families import LINK_SCALE, Family, Link
+from ssanova.families.links import TINY
+from ssanova.inference.bands import pointwise_critical
+from ssanova.inference.unknown import Unknown
 from ssanova.formula.terms import Factor
 from ssanova.formula.weights import counts_of, weights_of
 from ssanova.inference.fitted import Fitted
-from ssanova.inference.functional import Points
+from ssanova.inference.functional import Functional, Points
 from ssanova.inference.grids import crossed
 from ssanova.inference.locations import Locations
 from ssanova.inference.prediction import Prediction
@@ -18,46 +22,61 @@ from ssanova.support.arrays import Array
 _POINTS_IN_A_GRID, _FEWEST_ROWS = 200_000, 200
 
 
-class Averages(Prediction):
+class Averages:
     """Each result is Σ sign·link(average), over as many neighbouring blocks of rows as there are `signs`.
 
-    `inner` takes each row to the scale on which it is averaged, over the random terms in `unknown` too.
+    `family` takes each row to the scale on which it is averaged. Errors are those of the linearised result.
     """
 
     def __init__(
-        self,
-        locations: Locations,
-        components: Sequence[int],
-        unknown: Sequence[int],
-        scales: tuple[Family, Link, Family],
-        signs: Sequence[float],
+        self, locations: Locations, components: Sequence[int], family: Family, link: Link, signs: Sequence[float]
     ) -> None:
-        """`scales` has `inner`, `link` and the family to report on."""
-        self._inner, self._link, reported = scales
-        self._unknown, self._signs = () if self._inner.quadratic else unknown, np.array(signs)
-        super().__init__(locations, components, locations.fitted.averaged_posterior, reported)
+        self._fitted, self._family, self._link, self._signs = locations.fitted, family, link, np.array(signs)
+        posterior = locations.fitted.averaged_posterior
+        self._functional = Functional(locations.fitted, components, posterior, len(locations.frame), sparse=False)
+        self._unknown = Unknown(locations, components, family)
+        pieces = locations.map(self._moments, self._functional.builder.chunk_size)
+        self.estimates, self.errors, self.freedom = locations.collect(pieces, 3)
+        if not locations.fitted.widens_for_scale:
+            self.freedom = np.minimum(self.freedom, locations.fitted.error_freedom)
 
-    def _averaged(self, linear: Array, points: Points) -> tuple[Array, Array, Points]:
+    def _moments(self, points: Points) -> Array:
         assert points.mixing is not None
-        fitted, mixing = self._locations.fitted, points.mixing.copy()
-        shares = mixing.data.reshape(mixing.shape[0], len(self._signs), -1)
-        variance = fitted.prior_scale * fitted.design.prior_variances(
-            points.values, len(linear), self._unknown, fitted.system.rho
-        )
-        means, slopes = (
-            shares * own(linear, variance).reshape(shares.shape)
-            for own in (self._inner.averaged_mean, self._inner.averaged_slope)
-        )
-        least, most = self._inner.distribution.means
-        linked = self._link.linear(means.sum(axis=2).clip(least + 1e-300, most - 1e-15))
+        fitted, functional, unknown = self._fitted, self._functional, self._unknown
+        rows, shares = functional.rows(points), points.mixing.data.reshape(points.mixing.shape[0], len(self._signs), -1)
+        linear, spread = functional.mean(rows) + points.offset, 0.0
+        if unknown.matters:
+            spread = unknown.omitted_variance(points, fitted.system.rho) + unknown.included_variance(functional, points, rows)
+        linked, mixing = self._linked(shares, linear, spread), points.mixing.copy()
+        slopes = shares * self._family.averaged_slope(linear, spread).reshape(shares.shape)
         mixing.data = (slopes * (self._signs / self._link.slope(linked))[..., None]).ravel()
-        return linked @ self._signs, np.zeros(len(linked)), points._replace(mixing=mixing)
+        estimates, mixed = linked @ self._signs, points._replace(mixing=mixing)
+        variances, posterior = functional.variance(mixed, rows), fitted.averaged_posterior
+        if unknown.matters and not unknown.is_individual:
+            # Where the coefficients move with a variance, so does the spread that the means average over.
+            moves = np.sqrt(fitted.scale) * functional.full_width(rows) @ posterior.shifts[: fitted.design.dense_count]
+            for move, (share, rho) in zip(moves.T, posterior.steps, strict=False):
+                there = self._linked(shares, linear + move / share, unknown.omitted_variance(points, rho))
+                variances += (share * (there @ self._signs - estimates)) ** 2 - (mixing @ move) ** 2
+        return np.array([estimates, np.sqrt(np.maximum(variances, 0)), functional.freedom(mixed, rows)])
+
+    def _linked(self, shares: Array, linear: Array, spread: Array | float) -> Array:
+        least, most = self._family.distribution.means
+        means = (shares * self._family.averaged_mean(linear, spread).reshape(shares.shape)).sum(axis=2)
+        return self._link.linear(means.clip(least + TINY, most - 1e-15))
+
+    def table(self, alpha: float) -> pd.DataFrame:
+        """The interval frame."""
+        pointwise_critical(alpha)
+        reach = -self.errors * stdtrit(self.freedom, alpha / 2)
+        ends = {"mean_ci_lower": self.estimates - reach, "mean_ci_upper": self.estimates + reach}
+        return pd.DataFrame({"mean": self.estimates, "mean_se": self.errors, **ends})
 
 
 class Population:
     """Some components, and at most `most` weighted rows that stand for the data in the columns not `named`.
 
-    Of the random terms, those whose subjects are not named are `unknown`.
+    Of the random terms, those whose subjects are not named are left out of `components`, and averaged over.
     """
 
     def __init__(self, fitted: Fitted, components: Sequence[int], named: Collection[str], most: int) -> None:
@@ -66,23 +85,23 @@ class Population:
         def is_unnamed(factor: Factor) -> bool:
             return factor.random and not set(reader.columns([factor])) <= set(named)
 
-        self.unknown = [c for c in components if any(map(is_unnamed, fitted.factors([c])))]
-        self.components = [c for c in components if c not in self.unknown]
+        unnamed = [c for c in components if any(map(is_unnamed, fitted.factors([c])))]
+        self.components = [c for c in components if c not in unnamed]
         self.factors = [factor for factor in fitted.factors(components) if not is_unnamed(factor)]
         self.offsets = fitted.offsets(components)
         others = [name for name in reader.columns([*self.factors, *self.offsets]) if name not in named]
         self.rows, self.shares = _distinct_rows(fitted, others)
         self.shifts = np.zeros(len(self.rows))
         if len(self.rows) > most:
-            self._keep_typical(most)
+            self._keep_typical(most, components)
 
-    def _keep_typical(self, count: int) -> None:
+    def _keep_typical(self, count: int, components: Sequence[int]) -> None:
         """One row for each stratum of like rows, shifted so that it has the stratum's mean."""
         fitted, family, rows = self.fitted, self.fitted.family, self.rows
         still = [c for c in self.components if not set(fitted.columns([c])) & set(self.named)]
-        moving = [c for c in self.components + self.unknown if c not in still]
+        moving = [c for c in components if c not in still]
         locations = Locations(fitted, rows, fitted.factors(still), fitted.offsets(still))
-        linear = Prediction(locations, still, None, family).linear
+        linear = Prediction(locations, still, None, LINK_SCALE).linear
         crossing = [name for name in fitted.columns(moving) if name in rows]
         codes = sorted((pd.factorize(rows[name], sort=True)[0] for name in crossing), key=np.max)
         order = np.lexsort([linear, *reversed(codes)])
@@ -100,7 +119,7 @@ class Population:
         self.rows, self.shifts = rows.iloc[chosen], np.where(np.isfinite(shifts), shifts, 0)
 
     def locations(self, frame: pd.DataFrame, blocks: int) -> Locations:
-        """`frame` has the `rows` over and over, with the named columns set. So many `blocks` make a result."""
+        """`frame` repeats the `rows`, with the named columns set. So many `blocks` make a result."""
         return _Shifted(self, frame, np.tile(self.shares, blocks))
 
 
@@ -128,14 +147,21 @@ def _distinct_rows(fitted: Fitted, columns: list[str]) -> tuple[pd.DataFrame, Ar
     return rows.iloc[np.unique(codes, return_index=True)[1]], np.bincount(codes, weights) / weights.sum()
 
 
-def adjusted_means(fitted: Fitted, grid: pd.DataFrame) -> Prediction:
-    """The adjusted mean at each row of a grid."""
-    most = max(_POINTS_IN_A_GRID // len(grid), _FEWEST_ROWS)
+def adjusted_means(fitted: Fitted, grid: pd.DataFrame, alpha: float) -> pd.DataFrame:
+    """The interval frame of the adjusted mean at each row of a grid."""
+    family, most = fitted.family, max(_POINTS_IN_A_GRID // len(grid), _FEWEST_ROWS)
     population = Population(fitted, [*fitted.labels], list(grid.columns), most)
     locations = population.locations(crossed([grid, population.rows]), 1)
     warn_of_extrapolation(fitted, grid)
-    scales = fitted.family, fitted.family.link, fitted.family
-    return Averages(locations, population.components, population.unknown, scales, [1.0])
+    return through_link(Averages(locations, population.components, family, family.link, [1]).table(alpha), family)
+
+
+def through_link(table: pd.DataFrame, family: Family) -> pd.DataFrame:
+    """An interval frame on the link scale, as one of means."""
+    linear, error = table["mean"].to_numpy(), table["mean_se"].to_numpy()
+    ends = family.mean(table[["mean_ci_lower", "mean_ci_upper"]].to_numpy())
+    estimates = {"mean": family.mean(linear), "mean_se": error * np.abs(family.link.slope(linear))}
+    return table.assign(**estimates, mean_ci_lower=ends.min(axis=1), mean_ci_upper=ends.max(axis=1))
 
 
 def warn_of_extrapolation(fitted: Fitted, settings: pd.DataFrame) -> None:

@@ -1,6 +1,7 @@
 """One setting of some variables against another: a contrast, or a term against a reference value."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,7 @@ from scipy.special import stdtr
 
 from ssanova.families import LINK_SCALE, LINKS
 from ssanova.formula.columns import kind_of, meaning_of, numbers_meaning
-from ssanova.inference.adjusted import Averages, Population, warn_of_extrapolation
-from ssanova.inference.bands import pointwise_critical
+from ssanova.inference.adjusted import Averages, Population, through_link, warn_of_extrapolation
 from ssanova.inference.fitted import Fitted
 from ssanova.inference.grids import (
     check_variable,
@@ -32,12 +32,11 @@ def contrast_table(
     """The setting `a` against `b`, with the other variables averaged over the data."""
     check_choice("kind", kind, ("difference", "ratio"))
     check_choice("which", which, (None, "mean", "linear"))
-    pointwise_critical(alpha)
     sides, family = [_setting(fitted, a, "a"), _setting(fitted, b, "b")], fitted.family
     if kind == "ratio" and which != "mean" and family.link.ratio is None:
         raise SSANOVAError(
-            f"Under the {family.link.name} link, a difference is not the log of a ratio. For the ratio of the "
-            'adjusted means, pass which="mean".'
+            f"Under the {family.link.name} link, a difference is not the log of a ratio. For the ratio of "
+            'the adjusted means, pass which="mean".'
         )
     inner = family if which == "mean" else LINK_SCALE
     link = LINKS["log" if (kind, which) == ("ratio", "mean") else "identity"]
@@ -46,16 +45,16 @@ def contrast_table(
     )
     locations = population.locations(frame, 2)
     with np.errstate(divide="ignore", invalid="ignore"):
-        found = Averages(
-            locations, population.components, population.unknown, (inner, link, LINK_SCALE), [1.0, -1.0]
-        )
-    if np.isnan(found.linear[0]):
+        found = Averages(locations, population.components, inner, link, [1, -1])
+    if np.isnan(found.estimates[0]):
         raise SSANOVAError(
             "The contrast needs a combination of levels that the fitted data lack. Set the other factors too."
             if locations.has_gaps
             else 'A ratio needs two adjusted means above zero. Use kind="difference".'
         )
-    table = _tested(fitted, found, alpha).set_axis([f"{_describe(sides[0])} vs {_describe(sides[1])}"])
+    distance = abs(found.estimates[0]) / found.errors[0] if found.errors[0] else 0.0
+    table = found.table(alpha).assign(pvalue=2 * stdtr(found.freedom, -distance))
+    table.index = pd.Index([f"{_describe(sides[0])} vs {_describe(sides[1])}"])
     return exponentiated(table) if kind == "ratio" else table
 
 
@@ -76,17 +75,6 @@ def _both_sides(fitted: Fitted, sides: list[dict[str, Any]], whole: bool) -> tup
     for side in sides:
         warn_of_extrapolation(fitted, pd.DataFrame([side]))
     return population, pd.concat([population.rows.assign(**side) for side in sides], ignore_index=True)
-
-
-def _tested(fitted: Fitted, found: Prediction, alpha: float) -> pd.DataFrame:
-    """The interval frame, and the p-value at which its interval reaches zero."""
-    estimate, error, freedom = found.linear[0], found.se_mean.iloc[0], found.freedom[0]
-    if not fitted.widens_for_scale:
-        freedom = min(freedom, fitted.error_freedom)
-    reach = error * pointwise_critical(alpha, freedom)
-    columns = {"mean": estimate, "mean_se": error}
-    columns |= {"mean_ci_lower": estimate - reach, "mean_ci_upper": estimate + reach}
-    return pd.DataFrame([columns | {"pvalue": 2 * stdtr(freedom, -abs(estimate) / error) if error else 1.0}])
 
 
 def _setting(fitted: Fitted, values: Any, role: str) -> dict[str, Any]:
@@ -113,9 +101,7 @@ def _describe(setting: Mapping[str, Any]) -> str:
 
 def exponentiated(table: pd.DataFrame) -> pd.DataFrame:
     """An interval frame of logs, as one of ratios."""
-    with np.errstate(over="ignore"):
-        ratios = {name: np.exp(table[name]) for name in ("mean", "mean_ci_lower", "mean_ci_upper")}
-        return table.assign(**ratios, mean_se=ratios["mean"] * table["mean_se"])
+    return through_link(table, replace(LINK_SCALE, link=LINKS["log"]))
 
 
 def references(fitted: Fitted, components: list[int], reference: Any) -> list[dict[str, Any]]:

@@ -146,6 +146,10 @@ class Fitted:
         """The same for the effects that stand for the rows' overdispersion; all zero without those."""
         return np.append(self.design.subspaces_of(RESIDUAL), 0.0)
 
+    @property
+    def row_variance(self) -> float:
+        return float(self.prior_scale * self.row_weights[:-1] @ np.exp(-self.system.rho))
+
     @cached_property
     def reml_state(self) -> State:
         """REML's nearest minimum, from which tests and the intervals of variances start."""

@@ -12,6 +12,7 @@ from ssanova.basis.levelled import LevelledDomain
 from ssanova.formula.terms import Factor, Formula, Term
 from ssanova.inference.fitted import Fitted
 from ssanova.inference.significance import TermTests
+from ssanova.structure.design import RESIDUAL
 from ssanova.support.arrays import Array
 from ssanova.support.errors import SSANOVAError, listing
 
@@ -56,6 +57,7 @@ def nested_test(fitted: Fitted, text: Any) -> NestedTest:
     design, reduced = fitted.design, fitted.formula.reduced(text)
     _refuse_other_setting(fitted.formula, reduced)
     columns, subspaces = design.terms >= 0, design.padded(design.dense_prior.random, False)
+    subspaces &= ~design.subspaces_of(RESIDUAL)
     for term in reduced.terms:
         own_columns, own_subspaces = _share_of(fitted, term)
         columns, subspaces = columns & ~own_columns, subspaces & ~own_subspaces

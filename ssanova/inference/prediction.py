@@ -103,15 +103,13 @@ class Prediction:
             se *= family.spread_over_first_order(self.linear, error)
         return pd.Series(se, self._locations.index, name="mean_se", copy=False)
 
-    @property
-    def linear_variance(self) -> Array:
-        """That of a new row's own linear predictor, over the values of any missing covariates too."""
-        return self._uncertainty[0] ** 2 + self._uncertainty[1]
+    def linear_variance(self, critical: float = 0) -> Array:
+        """That of a new row's own linear predictor, over the values of any missing covariates too.
 
-    @property
-    def freedom(self) -> Array:
-        """The degrees of freedom of each standard error."""
-        return self._uncertainty[2]
+        It is widened so that a normal `critical` value reaches as far as Student's t would.
+        """
+        error, spread, freedom, _ = self._uncertainty
+        return (error * (student_critical(critical, freedom) / critical if critical else 1)) ** 2 + spread
 
     def summary_frame(
         self, alpha: float = 0.05, simultaneous: bool = False, *, seed: int = 0
@@ -134,7 +132,7 @@ class Prediction:
             `obs_ci_lower` and `obs_ci_upper`, which are pointwise intervals for a new response. If the fit
             had `weights`, the new rows must have their column for these.
         """
-        pointwise, (se, spread, freedom, outer) = pointwise_critical(alpha), self._uncertainty
+        pointwise, (se, _, freedom, outer) = pointwise_critical(alpha), self._uncertainty
         reach = se * student_critical(self._simultaneous(alpha, seed) if simultaneous else pointwise, freedom)
         ends = [
             self._family.averaged_mean(self.linear + side * reach, outer) for side in (-1, 1)
@@ -147,7 +145,7 @@ class Prediction:
         }
         if self._noise is not None:
             # The noise is far better known than a new subject's variance, which few subjects determine.
-            reach = np.sqrt((se * student_critical(pointwise, freedom)) ** 2 + pointwise**2 * (spread + self._noise))
+            reach = pointwise * np.sqrt(self.linear_variance(pointwise) + self._noise)
             columns |= {"obs_ci_lower": self.linear - reach, "obs_ci_upper": self.linear + reach}
         return pd.DataFrame(
             np.array(list(columns.values())).T, self._locations.index, list(columns), copy=False
@@ -177,7 +175,8 @@ class Prediction:
         drawn = np.full((len(index), size), np.nan)
         if present.any():
             errors = self._errors().scaled_to(self._uncertainty[0][present]).drawn(size, seed)
-            drawn[present] = self._family.mean(self.linear[present, None] + errors)
+            for row, own in zip(np.flatnonzero(present), errors, strict=True):
+                drawn[row] = self._family.averaged_mean(self.linear[row] + own, self._uncertainty[3][row])
         return pd.DataFrame(drawn, index, pd.RangeIndex(size, name="draw"), copy=False)
 
     @single_threaded_blas()

@@ -122,10 +122,11 @@ def quantile_table(fitted: Fitted, new: Any, q: Any) -> pd.DataFrame:
         )
     found = predict(fitted, new, None, "linear", fitted.averaged_posterior)
     precisions = np.broadcast_to(precisions, len(found.linear))
-    predictive = Predictive(fitted.family, fitted.scale, found.linear, found.linear_variance, precisions)
     present = np.flatnonzero(~np.isnan(found.linear + precisions))
     table = np.full((len(precisions), len(chances)), np.nan)
-    for some in chunks(len(present), 5_000):
-        own = predictive.take(present[some])
-        table[present[some]] = np.column_stack([own.quantile(chance) for chance in chances])
+    for column, chance in zip(table.T, chances, strict=True):
+        variance = found.linear_variance(abs(ndtri(chance))) + fitted.row_variance
+        predictive = Predictive(fitted.family, fitted.scale, found.linear, variance, precisions)
+        for some in chunks(len(present), 5_000):
+            column[present[some]] = predictive.take(present[some]).quantile(chance)
     return pd.DataFrame(table, found.predicted_mean.index, chances)

@@ -23,6 +23,7 @@ from ssanova.solver.posterior import Posterior
 from ssanova.support.arrays import Array
 
 _MOST_TYPICAL, _MOST_EXTREME = 1_000, 50
+_STEPS_FOR_ROW_EFFECTS = 10
 _MOST_LEVERAGE = 0.95  # A row that the fit follows more closely says nothing about the noise.
 
 
@@ -40,7 +41,18 @@ def linear_variances(fitted: Fitted, rows: Array, weights: Array | None = None) 
     """The model's own variance of the linear predictor at some fitted rows, or at combinations of them."""
     locations = Locations(fitted, fitted.dataset.frame.iloc[rows], fitted.formula.factors, [], weights)
     posterior = fitted.posterior if fitted.sandwich is None else Posterior.of(fitted.posterior.system)
-    return Prediction(locations, list(fitted.labels), posterior, LINK_SCALE).linear_variance
+    return Prediction(locations, list(fitted.labels), posterior, LINK_SCALE).linear_variance()
+
+
+def _influence(residuals: Residuals, weights: Array) -> tuple[Array, Array]:
+    """Each row's gradient and information, after any effect of its own has taken its share."""
+    family, own, effects = residuals.family, residuals.fitted.row_variance, 0.0
+    for _ in range(_STEPS_FOR_ROW_EFFECTS if own else 1):
+        linear = residuals.linear + effects
+        gradient = weights * family.derivatives(residuals.response, linear)[1]
+        information = weights * family.information(linear)
+        effects = effects + np.clip((own * gradient - effects) / (1 + own * information), -1, 1)
+    return gradient, information / (1 + own * information)
 
 
 class LeftOut:
@@ -59,14 +71,15 @@ class LeftOut:
         rows, typical = self._chosen(np.flatnonzero(self.complete))
         # A repeated row leaves one copy out, and a sampled one all that it stands for.
         weights = residuals.weights * (counts_of(frame) if fitted.weighting.sampled else 1) / scale
-        self.information = weights * family.information(residuals.linear)
+        gradient, self.information = _influence(residuals, weights)
         serves = len(rows) and not fitted.dataset.series
         variance = linear_variances(fitted, rows) if serves else np.zeros(len(rows))
         kept = variance * self.information[rows] < _MOST_LEVERAGE
         self.rows, self.typical, variance = rows[kept], typical[kept], variance[kept]
         self.response, linear = residuals.response[self.rows], residuals.linear[self.rows]
         variance = variance / (1 - variance * self.information[self.rows])
-        linear = linear - variance * weights[self.rows] * family.derivatives(self.response, linear)[1]
+        linear = linear - variance * gradient[self.rows]
+        variance += fitted.row_variance
         self.predictive = Predictive(family, scale, linear, variance, residuals.weights[self.rows])
         self.has_distribution = has_distribution(fitted)
 

@@ -37,13 +37,19 @@ class Unknown:
         self, functional: Functional, points: Points, rows: ChunkRows, linear: Array, combined: Array
     ) -> tuple[Array, Array]:
         """Each result's mean, and the variance of what it leaves out. `combined` is its linear predictor."""
-        outer, single = self._omitted_variance(points, self.fitted.system.rho), points._replace(mixing=None)
+        outer = self.omitted_variance(points, self.fitted.system.rho)
         if not (self.is_individual or self.over_nodes):
             return self.family.averaged_mean(combined, _mixed(points, outer)), _mixed(points, outer)
+        inner = self.included_variance(functional, points, rows)
+        return _mixed(points, self.family.averaged_mean(linear, inner + outer)), _mixed(points, outer)
+
+    def included_variance(self, functional: Functional, points: Points, rows: ChunkRows) -> Array | float:
+        """At each point."""
+        single = points._replace(mixing=None)
         inner = 0.0 if rows.random is None else functional.unknown_effects(points, rows)
         if self._kernels is not None:
             inner += self._kernels.variance(single, self._kernels.rows(single))
-        return _mixed(points, self.family.averaged_mean(linear, inner + outer)), _mixed(points, outer)
+        return inner
 
     def with_own_doubt(
         self, functional: Functional, points: Points, rows: ChunkRows, linear: Array, variance: Array
@@ -54,16 +60,16 @@ class Unknown:
             return variance
         dense = functional.full_width(rows.mixed(points.mixing))
         shifts = np.sqrt(self.fitted.scale) * dense @ posterior.shifts[: dense.shape[1]]
-        outer = _mixed(points, self._omitted_variance(points, self.fitted.system.rho))
+        outer = _mixed(points, self.omitted_variance(points, self.fitted.system.rho))
         here = family.link.linear(family.averaged_mean(linear, outer))
         slope = family.averaged_slope(linear, outer) / family.link.slope(here)
         for shift, (share, rho) in zip(shifts.T, posterior.steps, strict=True):
-            there = family.averaged_mean(linear + shift / share, _mixed(points, self._omitted_variance(points, rho)))
+            there = family.averaged_mean(linear + shift / share, _mixed(points, self.omitted_variance(points, rho)))
             move = np.nan_to_num(share * (family.link.linear(there) - here) / slope, posinf=0, neginf=0)
             variance = variance + move**2 - shift**2
         return np.maximum(variance, 0)
 
-    def _omitted_variance(self, points: Points, rho: Array) -> Array:
+    def omitted_variance(self, points: Points, rho: Array) -> Array:
         """At each point, or on average over the data if the points lack a variable that it depends on."""
         fitted, design, length = self.fitted, self.fitted.design, len(points.offset)
         chosen = [tensor for tensor in design.random_tensors if tensor.product.term in self.omitted]

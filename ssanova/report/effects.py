@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 _MOST_NAMED = 24
 _MOST_RANKED = 4_000
 _MOST_CURVES = 100
+_LARGEST_LOG = 30
 
 
 class Request(NamedTuple):
@@ -130,7 +131,8 @@ class _Panel:
             low, high = self.slope.limits
             pairs = crossed([grid, pd.Series([high, low], name=self.slope.name)])
             table = self.term.effect(pairs, (1.0, -1.0)).summary_frame(self.alpha) / (high - low)
-        return exponentiated(table) if self.term.as_ratio else table
+        # A ratio past these bounds comes from separation, and would overflow the axis.
+        return exponentiated(table.clip(-_LARGEST_LOG, _LARGEST_LOG)) if self.term.as_ratio else table
 
     def _set_axis(self) -> None:
         if self.term.as_ratio:
@@ -156,7 +158,7 @@ class _Panel:
         rows, partial, beyond = rows[near], partial[near], int((~near).sum())
         for code, shade in enumerate(shades):
             own = series[rows] == code
-            values = np.exp(partial[own].clip(-100, 100)) if term.as_ratio else partial[own]
+            values = np.exp(partial[own].clip(-_LARGEST_LOG, _LARGEST_LOG)) if term.as_ratio else partial[own]
             marks.draw_dots(panel, x[rows[own]], values, shade if len(shades) > 1 else GREY, jitter)
         return (
             f"{_count(len(rows) + beyond, len(x))} partial residuals"

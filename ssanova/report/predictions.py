@@ -41,7 +41,7 @@ def plot_prediction(
 ) -> Figure:
     """`roles` gives the variables for "x", "by", "row" and "col"; the last three may be None."""
     layout = _Layout(fitted, roles, at, ax)
-    estimates = adjusted_means(fitted, layout.grid).summary_frame(alpha)
+    estimates = adjusted_means(fitted, layout.grid, alpha)
     rows, columns, curves = (layout.count(role) for role in ("row", "col", "by"))
     size = (6.0, 4.2) if rows * columns == 1 else (3.6, 3.2) if rows == 1 else (3.3, 2.5)
     figure, axes = panels(rows * columns, ax=ax, columns=columns, size=size, sharex=True, sharey=True)

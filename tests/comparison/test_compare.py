@@ -238,3 +238,14 @@ def test_combinations_come_in_the_order_of_the_talk():
 def test_bad_sources_are_named(sources, message):
     with pytest.raises(ssa.SSANOVAError, match=message):
         ssa.combinations("y", sources)
+
+
+def test_counts_are_scored_by_poissons_deviance_and_by_correlation():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.random(120)})
+    data["y"] = rng.poisson(np.exp(2 * data["x"]) * rng.gamma(3, 1 / 3, 120))
+    result = ssa.compare({"line": "y ~ x", "flat": "y ~ 1"}, data, 3, family="negative_binomial")
+    y, mean = data["y"][result.folds == 0], result.predictions["line"][result.folds == 0]
+    expected = [2 * np.mean(y * np.log(np.maximum(y, 1) / mean) - y + mean), y.corr(mean)]
+    np.testing.assert_allclose(result.fold_scores.loc[("line", 0), ["deviance", "correlation"]], expected)
+    assert result.table.loc["flat", "correlation"] == 0 and result.against("flat").loc["line", "deviance"] < 0

@@ -17,6 +17,11 @@ def assert_answers_every_call(fit, data):
     np.testing.assert_allclose(fit.components().sum(axis=1), fit.predict(which="linear"), atol=1e-8)
     assert fit.project(fit.terms).ratio < 0.01
     assert fit.project([]).ratio > 0.99
+    low, high = ({"x": value} for value in data["x"].quantile([0.2, 0.8]))
+    means = [fit.predict(data.assign(**side)).mean() for side in (high, low)]
+    np.testing.assert_allclose(fit.contrast(high, low, which="mean")["mean"], means[0] - means[1], rtol=0.2)
+    assert np.isfinite(fit.derivative("x", simultaneous=False).table).all(axis=None)
+    assert (np.diff(fit.predict_quantiles(data[:5], [0.01, 0.99])) > 0).all()
     for figure in (fit.plot(), fit.plot_diagnostics(), fit.plot_prediction("x")):
         assert figure.axes
         plt.close(figure)

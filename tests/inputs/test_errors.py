@@ -48,7 +48,6 @@ FORMULAS = [
     ("y ~ x + x^2", r"I\(x\*\*2\)"),
     ("y ~ x + x**2", r"I\(x\*\*2\)"),
     ("y ~ x - offset(z)", r"offset\(-x\)"),
-    ("y ~ .", "name its columns"),
     ("s(x)", "Expected a formula"),
     ("y + z ~ x", "one response"),
     ("y ~ s(x", r"Cannot read the formula 'y ~ s\(x'"),

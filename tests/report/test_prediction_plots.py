@@ -28,8 +28,8 @@ def test_variables_left_out_are_averaged_and_named():
     fit = ssa.fit("y ~ s(x)*g + offset(w)", table())
     panel = fit.plot_prediction("x").axes[0]
     x, y = panel.lines[0].get_data()
-    np.testing.assert_allclose(y, fit.predict(pd.DataFrame({"x": x}), ["1", "s(x)"]), atol=1e-10)
-    assert "averaged over g; without offset(w)" in panel.texts[0].get_text()
+    np.testing.assert_allclose(y[::50], [fit.predict(table().assign(x=at)).mean() for at in x[::50]])
+    assert "averaged over g, w" in panel.texts[0].get_text()
 
 
 def test_a_list_in_at_gives_curves_and_a_factor_gives_points(risk):

@@ -1,0 +1,1 @@
+from tests.report.conftest import _close_figures  # noqa: F401
