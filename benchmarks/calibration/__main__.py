@@ -51,6 +51,7 @@ _PARTS: tuple[Callable[..., pd.DataFrame], ...] = (
     missing.qple_nhanes,
     answers.answers_beside_mgcv,
     answers.answer_coverage,
+    answers.slope_coverage,
     answers.nested_size,
     answers.summary_cost,
     checks.false_alarms,

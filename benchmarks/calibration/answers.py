@@ -31,6 +31,13 @@ _REAL = [
 ]
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(30)
 _PAIRS = [(0.8, 0.3), (0.5, 0.1), (0.95, 0.6)]
+_SHAPES = {
+    "sine": lambda x: np.sin(2 * np.pi * x),
+    "bump": lambda x: 1.5 * np.exp(-(((x - 0.4) / 0.1) ** 2)),
+    "logarithm": lambda x: 0.7 * np.log(x + 0.05),
+    "sigmoid": lambda x: np.tanh(10 * (x - 0.6)),
+    "hinge": lambda x: 4 * np.maximum(x - 0.5, 0),
+}
 
 
 def _real_table(name: str, formula: str) -> pd.DataFrame:
@@ -41,7 +48,7 @@ def _real_table(name: str, formula: str) -> pd.DataFrame:
 
 
 def answers_beside_mgcv() -> pd.DataFrame:
-    """The gap to mgcv, in its standard errors: contrasts among five quantiles, and slopes over 90% of the data."""
+    """The gap to mgcv in its standard errors: contrasts of five quantiles, slopes over 90% of the data."""
     rows = {}
     for name, formula, family in _REAL:
         data, x = _real_table(name, formula), re.findall(r"s\((\w+)", formula)[0]
@@ -144,6 +151,20 @@ def _coverages(study: Study, data: pd.DataFrame) -> dict[str, float]:
     pointwise, band = (fit.derivative("x", simultaneous=choice).table for choice in (False, True))
     slopes = 1 + 1.6 * np.pi * np.cos(2 * np.pi * band["x"])
     return found | {"slope": covered(pointwise, slopes), "whole slope": 100.0 * (covered(band, slopes) == 100)}
+
+
+def slope_coverage(replicates: int = 500) -> pd.DataFrame:
+    """The percentage of pointwise 95% intervals that cover the slope, by shape. 300 rows, noise of SD 0.7."""
+    rows = {}
+    for name, shape in _SHAPES.items():
+        found = []
+        for rng in generators(("slopes", name), replicates):
+            x = rng.random(300)
+            fit = ssa.fit("y ~ s(x)", {"x": x, "y": rng.normal(shape(x), 0.7)})
+            table = fit.derivative("x", simultaneous=False).table
+            found.append(covered(table, (shape(table["x"] + 1e-6) - shape(table["x"] - 1e-6)) / 2e-6))
+        rows[name] = np.mean(found)
+    return pd.Series(rows).rename_axis("shape").to_frame("coverage, %")
 
 
 def nested_size(replicates: int = 500) -> pd.DataFrame:

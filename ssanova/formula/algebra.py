@@ -66,7 +66,7 @@ def _refuse_traps(code: str, spelling: Spelling) -> None:
     """Refuse what the algebra would quietly drop, and the operators that have no meaning here."""
     if not re.search(r"\*\*|[-^.|]", code):
         return
-    tokens = list(tokenize(code))
+    tokens = [Token(), *tokenize(code)]
     for position, (before, after) in enumerate(pairwise(tokens)):
         written = spelling.show(before.token)
         if after.token in ("**", "^") and before.kind in (Token.Kind.NAME, Token.Kind.PYTHON):

@@ -1,7 +1,7 @@
 """Serial correlation that a model leaves out: are the residuals of neighbouring rows alike?
 
-The fit itself makes neighbours' residuals unlike, the more so the closer it follows them. So their correlation
-is set against the one that the model expects: cov(residuals) = noise − cov(fit).
+The fit itself makes neighbours' residuals unlike, the more so the closer it follows them. So their
+correlation is set against the one that the model expects: cov(residuals) = noise − cov(fit).
 """
 
 from collections.abc import Iterator

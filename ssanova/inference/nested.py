@@ -106,7 +106,7 @@ def _share_of(fitted: Fitted, wanted: Term) -> tuple[Array, Array]:
     matches = sorted(_matches(fitted, wanted), key=lambda match: len(match[1]))
     if not matches:
         raise SSANOVAError(
-            f"{wanted.label} is not part of the fit, whose terms are {listing([t.label for t in terms], 20)}. "
+            f"{wanted.label} is not part of the fit, whose terms are {listing([t.label for t in terms])}. "
             "A nested formula may drop terms, or write x for a cubic s(x). To compare others, use compare()."
         )
     position, bounds = matches[0]

@@ -1,7 +1,7 @@
 """Residuals that are standard normal under a right model, however closely the fit follows its own rows.
 
-Each row is predicted from the others, by one Newton step away from the fit, and its response is placed in that
-predictive distribution.
+Each row is predicted from the others, by one Newton step away from the fit, and its response is placed in
+that predictive distribution.
 """
 
 from functools import cached_property
@@ -120,7 +120,7 @@ class LeftOut:
 
     @cached_property
     def scores(self) -> Array:
-        """Those of the typical rows. A count owns a step of its distribution, and takes a random place on it."""
+        """Those of the typical rows. A count takes a random place on its step of the distribution."""
         places = self._generator.random(len(self.rows))
         return self._normal(lambda below, above: below + places * (above - below))[self.typical]
 

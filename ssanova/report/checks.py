@@ -1,7 +1,7 @@
 """`check()`: a verdict on each assumption, and what to do if it fails.
 
-An assumption fails if the evidence is strong and the departure is also large enough to matter, as on many rows
-every model is a little wrong.
+An assumption fails if the evidence is strong and the departure is also large enough to matter, since on many
+rows every model is a little wrong.
 """
 
 from collections.abc import Iterator
@@ -92,51 +92,42 @@ class _Noise:
         error = np.linalg.norm(weights * np.maximum(np.abs(squares / ratio - 1), 1)) / weights.sum()
         if abs(np.log(ratio)) < max(np.log(_DISPERSION), -ndtri(_LEVEL / 2) * error):
             return Verdict(ratio)
+        found = f"{self.name} varies {ratio:.3g} times as much as the model states."
+        return Verdict(ratio, f"{found} {self._dispersion_remedy(ratio)}")
+
+    def _dispersion_remedy(self, ratio: float) -> str:
+        fitted, negative = self.fitted, 'family="negative_binomial"'
         quasi = f'family="quasi{"binomial" if fitted.family.is_probability else "poisson"}"'
         if not self.distribution.discrete:
-            remedy = "Remove scale=, so that it is estimated."
-        elif fitted.estimate.scale_is_estimated:
-            model = (
-                'family="negative_binomial"' if self.is_poisson else "a re() term with a level for each row"
-            )
-            remedy = f"The estimated scale allows for that in intervals and tests. Say so with {quasi}, or model it with {model}."
-        else:
-            remedy = f"Use {quasi}" + ' or "negative_binomial"' * int(self.is_poisson and ratio > 1)
-            remedy += ", without scale=." if fitted.options.scale else "."
-        return Verdict(ratio, f"{self.name} varies {ratio:.2g} times as much as the model states. {remedy}")
+            return "Remove scale=, so that it is estimated."
+        if fitted.estimate.scale_is_estimated:
+            model = negative if self.is_poisson else "a re() term with a level for each row"
+            return f"The estimated scale allows for that. Accept it with {quasi}, or model it with {model}."
+        families = [quasi, negative] if self.is_poisson and ratio > 1 else [quasi]
+        return f"Use {' or '.join(families)}" + (", without scale=." if fitted.options.scale else ".")
 
     def zeros(self) -> Verdict:
         """The number of zeros over that expected."""
-        left_out, response = self.left_out, self.residuals.response
-        if (
-            self.is_binary
-            or response.min() < 0
-            or (self.distribution.discrete and not left_out.has_distribution)
-        ):
+        left_out, response, discrete = self.left_out, self.residuals.response, self.distribution.discrete
+        if self.is_binary or response.min() < 0 or not left_out.has_distribution:
             return Verdict()
-        two_parts = (
-            f'Fit I({self.name} > 0) with family="bernoulli", and then the rows above zero on their own.'
-        )
-        if not self.distribution.discrete:
-            return self._heap_at_zero(two_parts) if self.distribution.allows(np.zeros(1))[0] else Verdict()
+        is_count = discrete and not self.fitted.family.is_probability
+        less_one = f"I({self.name} - 1)" if is_count and not self.fitted.weighting.has_precisions else None
+        two_parts = f'fit I({self.name} > 0) with family="bernoulli", and {less_one or self.name} to the rows above 0.'
+        if not discrete:
+            return self._heap_at_zero(f"Use two models: {two_parts}") if response.min() == 0 else Verdict()
         chances = left_out.predictive.at_most(np.zeros(len(left_out.rows)))[left_out.typical]
-        seen, expected = np.count_nonzero(left_out.response[left_out.typical] == 0), chances.sum()
-        ratio = seen / max(expected, 1e-3)
+        seen, expected = np.count_nonzero(left_out.response[left_out.typical] == 0), max(chances.sum(), 1e-3)
         # The root steadies the variance of a small count.
-        distance = 2 * (np.sqrt(seen + 0.375) - np.sqrt(expected + 0.375))
-        spread = np.sqrt(max(1 - chances @ chances / max(expected, 1e-3), 0.05))
-        if ndtr(-abs(distance) / spread) > _LEVEL / 2 or (0.2 < ratio < _ZEROS):
-            return Verdict(ratio)
-        found = f"{seen / self.count:.1%} of {self.name} is zero, where the model expects {expected / self.count:.1%}."
-        if ratio > 1:
-            return Verdict(
-                ratio,
-                found
-                + ' Try family="negative_binomial", or use two models.' * self.is_poisson
-                + f" {two_parts}",
-            )
-        if response.min() >= 1:
-            return Verdict(ratio, f"{found} If it cannot be zero, model I({self.name} - 1).")
+        ratio, distance = seen / expected, 2 * (np.sqrt(seen + 0.375) - np.sqrt(expected + 0.375))
+        is_clear = ndtr(-abs(distance) / np.sqrt(max(1 - chances @ chances / expected, 0.05))) < _LEVEL / 2
+        shares = seen / self.count, expected / self.count
+        found = f"{shares[0]:.1%} of {self.name} is zero, where the model expects {shares[1]:.1%}."
+        if is_clear and ratio > _ZEROS:
+            opening = 'Try family="negative_binomial", or use' if self.is_poisson else "Use"
+            return Verdict(ratio, f"{found} {opening} two models: {two_parts}")
+        if is_clear and less_one and response.min() >= 1:
+            return Verdict(ratio, f"{found} If it cannot be zero, model {less_one}.")
         return Verdict(ratio)
 
     def _heap_at_zero(self, remedy: str) -> Verdict:
@@ -153,7 +144,7 @@ class _Noise:
         )
 
     def equal_variance(self) -> Verdict:
-        """The largest residual spread over the smallest, along the variable where Levene's test finds most."""
+        """The residuals' largest spread over their smallest, where Levene's test finds most."""
         if self.is_binary:
             return Verdict()
         sizes = np.abs(self.left_out.scores - np.median(self.left_out.scores))
@@ -206,7 +197,7 @@ class _Noise:
         is_skewed = abs(skewness) > max(_SKEWNESS, 3 * np.sqrt(6 / self.count))
         if not (is_heavy or is_skewed):
             return Verdict(kurtosis)
-        found = f"The residuals have skewness {skewness:.1f} and excess kurtosis {kurtosis:.1f}, where both should be 0."
+        found = f"The residuals' skewness is {skewness:.1f} and their excess kurtosis {kurtosis:.1f}, not 0."
         if self.is_poisson:
             remedy = 'Try family="negative_binomial".'
         elif (
@@ -241,8 +232,8 @@ class _Noise:
         labels = self.residuals.index[pd.unique(left_out.rows[far][np.argsort(-sizes[far])])]
         return Verdict(
             sizes.max(),
-            f"The model cannot account for {self.name} at the index {listing(labels, 10)}. Check for errors there, "
-            "and see whether the answers change when data.drop() leaves those rows out.",
+            f"The model cannot account for {self.name} at the index {listing(labels, 10)}. Look for errors "
+            "there, and see whether the answers change when data.drop() leaves those rows out.",
         )
 
     def serial_correlation(self) -> Verdict:
@@ -269,9 +260,10 @@ class _Noise:
         if takes_ar1:
             option = time if not series else (series[0] if len(series) == 1 else list(series), time)
             return f"{curve}If {time} is time, pass ar1={option!r}."
-        if any(term.random for term in fitted.formula.terms) and series:
-            return f"{curve}Give each its own curve, with s({time})*{':'.join(f're({name})' for name in series)}."
-        return f"{curve}If {time} is time, pass cluster= with long blocks of it, and bound its curve with max_df=."
+        if any(term.random for term in fitted.formula.terms):
+            subjects = ":".join(f"re({name})" for name in series or ["subject"])
+            return f"{curve}Give each subject its own curve, with s({time})*{subjects}."
+        return f"{curve}If {time} is time, pass cluster= with long blocks of it."
 
 
 def _quarters(numbers: Array) -> Array:
@@ -297,8 +289,8 @@ def _rank(fitted: Fitted) -> Verdict:
         return Verdict(0)
     return Verdict(
         len(capped),
-        f"The rank of {', '.join(capped)} ended at its cap. If the detail is noise that neighbouring rows share, "
-        "pass ar1=. If it is a cycle, add a term with period=. If it is of no interest, bound it with max_df=.",
+        f"The rank of {', '.join(capped)} ended at its cap. If the detail is noise that neighbouring rows "
+        "share, pass ar1=. If it is a cycle, add a term with period=. Otherwise, bound it with max_df=.",
     )
 
 
@@ -306,7 +298,7 @@ def _concurvity(fitted: Fitted) -> Verdict:
     if (worst := worst_concurvity(fitted)) is None:
         return Verdict()
     advice = (
-        f"Other terms, chiefly {worst.rival}, can reproduce {worst.share:.0%} of {worst.term}. Predictions hold, but "
-        "neither effect can be read alone. Drop one of the two, or test them together with test()."
+        f"Other terms, chiefly {worst.rival}, can reproduce {worst.share:.0%} of {worst.term}. Predictions "
+        "hold, but neither effect can be read alone. Drop one of the two, or test them together with test()."
     )
     return Verdict(worst.share, advice * (worst.share > _CONCURVITY))

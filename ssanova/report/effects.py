@@ -139,7 +139,7 @@ class _Panel:
             marks.use_ratio_axis(self.panel)
 
     def _finish(self, x: Array, series: Array, shades: list[Any], jitter: float = 0) -> str:
-        """Add any partial residuals, given each fitted row's position and series, and set the vertical axis."""
+        """Add any partial residuals, at each fitted row's position, and set the vertical axis."""
         note = "" if self.working is None else self._draw_residuals(self.working, x, series, shades, jitter)
         self._set_axis()
         return note

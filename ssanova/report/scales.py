@@ -66,6 +66,8 @@ class Scale:
         return wound
 
     def _dress_circle(self, panel: Axes) -> None:
+        from matplotlib.ticker import MaxNLocator
+
         turn = 2 * np.pi
         angles = turn * (np.floor(self.limits[0] / turn) + np.arange(8) / 8)
         if self.limits[0] % turn + np.ptp(self.limits) > turn and np.ptp(self.limits) < 0.99 * turn:
@@ -78,7 +80,7 @@ class Scale:
         panel.set_xticks(angles % turn, labels)
         panel.set_xlim(0, turn)
         panel.yaxis.labelpad = 30
-        panel.locator_params("y", nbins=4)
+        panel.yaxis.set_major_locator(MaxNLocator(4))
         panel.tick_params("y", labelsize=8)
 
     def place(self, column: pd.Series) -> Array:

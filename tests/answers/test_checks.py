@@ -37,8 +37,8 @@ ADVICE = [
     ("dispersion", "a wrong scale", "Remove scale=", {"scale": None}),
     ("zeros", "negative binomial counts, scale=1", 'family="negative_binomial"', NEGATIVE | {"scale": None}),
     ("zeros", "25% more, as negative binomial", "I(y > 0)", {"formula": "I(y > 0) ~ s(x)", "family": "bernoulli"}),
-    ("zeros", "25% more, as negative binomial", "rows above zero", {"rows": "y > 0"}),
-    ("zeros", "a gaussian response cut at zero", "rows above zero", {"rows": "y > 0"}),
+    ("zeros", "25% more, as negative binomial", "I(y - 1) to the rows above", {"rows": "y > 0", "formula": "I(y - 1) ~ s(x) + z"}),
+    ("zeros", "a gaussian response cut at zero", "y to the rows above", {"rows": "y > 0"}),
     ("zeros", "no zeros", "I(y - 1)", {"formula": "I(y - 1) ~ s(x) + z + g"}),
     ("equal variance", "SD triples along z", 'cov_type="robust"', {"cov_type": "robust"}),
     ("equal variance", "SD triples along z", "weights=", {"weights": "precision"}),
@@ -94,7 +94,7 @@ def test_under_heavy_tails_the_residuals_own_quantiles_cover():
     ],
 )
 def test_a_rank_at_its_cap_and_its_remedies(noise, words, formula, options, monkeypatch):
-    monkeypatch.setattr(ranks, "CAP", 40)
+    monkeypatch.setattr(ranks, "_MOST_SPLINE", 40)
     rng, t = np.random.default_rng(0), np.arange(400)
     y = rng.normal(size=400).cumsum() if noise == "walk" else rng.normal(np.sin(np.pi * t / 10), 0.2)
     with pytest.warns(ssa.SSANOVAWarning, match="cap"):

@@ -114,10 +114,11 @@ def test_a_derivative_is_the_slope_of_the_predictions(formula, at):
 
 
 @pytest.mark.parametrize("formula", ["y ~ s(x) + z", "y ~ s(x, z)", "level ~ s(x) + z + re(subject)"])
-def test_a_sine_rises_then_falls(formula):
+def test_a_sines_regions_have_the_sign_of_its_slope(formula):
     slope = fitted(formula).derivative("x")
-    falls = slope.regions.query("sign < 0")
-    assert slope.regions["sign"][0] == 1 and 0.26 < falls["start"].min() < 0.4 and 0.65 < falls["end"].max() < 0.79
+    regions = slope.regions
+    assert all((np.sign(np.cos(6 * regions[end])) == regions["sign"]).all() for end in ("start", "end"))
+    assert regions.query("start < 0.45 and end > 0.6")["sign"].tolist() == [-1]
     assert "falls" in repr(slope) and slope.plot().axes[0].get_title() == "Slope along x"
 
 

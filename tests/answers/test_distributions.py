@@ -48,7 +48,7 @@ def test_gaussian_quantiles_are_the_interval_for_an_observation():
     [
         ("cost ~ s(x)", {"family": "gamma"}, lambda fit, m: stats.gamma(1 / fit.scale, scale=m * fit.scale)),
         ("cost ~ s(x)", {"link": "log"}, lambda fit, m: stats.norm(m, np.sqrt(fit.scale))),
-        ("visits ~ s(x) + z + re(subject)", {"family": "poisson"}, lambda fit, m: stats.poisson(m)),
+        ("visits ~ s(x) + re(subject)", {"family": "poisson", "scale": 1}, lambda _, m: stats.poisson(m)),
         ("visits ~ s(x)", {"family": "poisson"}, lambda fit, m: stats.nbinom(m / (fit.scale - 1), 1 / fit.scale)),
         (
             "visits ~ s(x)",

@@ -56,5 +56,5 @@ def test_one_turn_of_polar_axes_is_the_period():
 
 
 def test_a_cycle_of_dates_is_labelled_by_them():
-    panel = fitted("y ~ s(day, period=365.25)").plot(ax=polar()).axes[0]
+    panel = fitted("y ~ s(day, period='365.25D')").plot(ax=polar()).axes[0]
     assert [label.get_text()[-3:] for label in panel.get_xticklabels()][1::2] == ["Feb", "May", "Aug", "Nov"]
