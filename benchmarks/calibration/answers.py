@@ -53,7 +53,9 @@ def answers_beside_mgcv() -> pd.DataFrame:
     for name, formula, family in _REAL:
         data, x = _real_table(name, formula), re.findall(r"s\((\w+)", formula)[0]
         a, b = np.transpose(list(combinations(data[x].quantile([0.9, 0.7, 0.5, 0.3, 0.1]).unique(), 2)))
-        fits = {kind: ssa.fit(formula, data, family=family, smoothness=kind) for kind in ("constant", "learnt")}
+        fits = {
+            kind: ssa.fit(formula, data, family=family, smoothness=kind) for kind in ("constant", "learnt")
+        }
         slopes = {kind: fit.derivative(x, simultaneous=False).table for kind, fit in fits.items()}
         grid = np.linspace(*data[x].quantile([0.05, 0.95]), 50)
         sizes = {column: min(20, data[column].nunique() - 1) for column in data}
@@ -62,7 +64,9 @@ def answers_beside_mgcv() -> pd.DataFrame:
         theirs, row = run_r(Path(__file__).with_name("answers.R"), {"data": data}, **arguments), {}
         for kind, fit in fits.items():
             ours = {
-                "contrasts": [fit.contrast({x: u}, {x: v})["mean"].iloc[0] for u, v in zip(a, b, strict=True)],
+                "contrasts": [
+                    fit.contrast({x: u}, {x: v})["mean"].iloc[0] for u, v in zip(a, b, strict=True)
+                ],
                 "slopes": np.interp(grid, slopes[kind][x], slopes[kind]["mean"]),
             }
             for what, values in ours.items():
@@ -73,7 +77,7 @@ def answers_beside_mgcv() -> pd.DataFrame:
 
 
 class Study(NamedTuple):
-    """A curve in x, one in a correlated z, and a treatment that depends on z. Subjects have five rows each."""
+    """Curves in x and in a correlated z, and a treatment that depends on z. Subjects have five rows."""
 
     family: str
     rows: int
@@ -150,7 +154,10 @@ def _coverages(study: Study, data: pd.DataFrame) -> dict[str, float]:
         found[f"adjusted, {name}"] = covered(table, pd.Series(truth, table.index))
     pointwise, band = (fit.derivative("x", simultaneous=choice).table for choice in (False, True))
     slopes = 1 + 1.6 * np.pi * np.cos(2 * np.pi * band["x"])
-    return found | {"slope": covered(pointwise, slopes), "whole slope": 100.0 * (covered(band, slopes) == 100)}
+    return found | {
+        "slope": covered(pointwise, slopes),
+        "whole slope": 100.0 * (covered(band, slopes) == 100),
+    }
 
 
 def slope_coverage(replicates: int = 500) -> pd.DataFrame:
@@ -197,5 +204,9 @@ def summary_cost(replicates: int = 5) -> pd.DataFrame:
             fit.summary()
             times.append((fitted - start, time.process_time() - fitted))
         fit_time, summary_time = 1000 * np.min(times, axis=0)
-        rows[str(study)] = {"fit, ms": fit_time, "summary, ms": summary_time, "ratio": summary_time / fit_time}
+        rows[str(study)] = {
+            "fit, ms": fit_time,
+            "summary, ms": summary_time,
+            "ratio": summary_time / fit_time,
+        }
     return pd.DataFrame(rows).T.rename_axis("design")

@@ -114,12 +114,16 @@ VIOLATIONS = {
     ("zeros", "25% more, as negative binomial"): Case(_counts(8, 0.1, 0.25), _NEGATIVE),
     ("zeros", "a gaussian response cut at zero"): Case(lambda r, f, _: np.maximum(_normal(r, f + 0.5), 0)),
     ("equal variance", "SD triples along z"): Case(lambda r, f, d: r.normal(f, 0.3 + 0.6 * d["z"])),
-    ("equal variance", "SD doubles in a group"): Case(lambda r, f, d: r.normal(f, 0.4 + 0.4 * (d["g"] == "a"))),
+    ("equal variance", "SD doubles in a group"): Case(
+        lambda r, f, d: r.normal(f, 0.4 + 0.4 * (d["g"] == "a"))
+    ),
     ("equal variance", "gamma as gaussian"): Case(lambda r, f, _: r.gamma(8, np.exp(f) / 8)),
     ("tails", "Student's t, 3 df"): Case(lambda r, f, _: f + 0.3 * r.standard_t(3, len(f))),
     ("tails", "log-normal as gaussian"): Case(lambda r, f, _: np.exp(_normal(r, f))),
     ("outliers", "three rows off by 7 SD"): Case(_with_outliers),
-    ("outliers", "one count of 60, mean 5"): Case(lambda r, f, d: _counts(5)(r, f) + 60 * (d["t"] == 7), _POISSON),
+    ("outliers", "one count of 60, mean 5"): Case(
+        lambda r, f, d: _counts(5)(r, f) + 60 * (d["t"] == 7), _POISSON
+    ),
     ("serial correlation", "AR(1) 0.6 about s(t)"): Case(_trend, formula="y ~ s(t)"),
     ("serial correlation", "AR(1) 0.6 in row order"): Case(lambda r, f, _: f + _series(r, len(f))),
     ("serial correlation", "AR(1) 0.6 within subjects"): Case(
@@ -152,5 +156,7 @@ def false_alarms(replicates: int = 300) -> pd.DataFrame:
 def true_alarms(replicates: int = 200) -> pd.DataFrame:
     """The percentage of violations on which their own row fires. The rank's slow fits get a tenth as many."""
     rates = {label: _failures(label, case, replicates)[label[0]].mean() for label, case in VIOLATIONS.items()}
-    rates["rank", "a random walk of 3,000 steps"] = _failures("rank", CAPPED, -(-replicates // 10))["rank"].mean()
+    rates["rank", "a random walk of 3,000 steps"] = _failures("rank", CAPPED, -(-replicates // 10))[
+        "rank"
+    ].mean()
     return (100 * pd.Series(rates)).rename_axis(["row", "violation"]).to_frame("fires, %")

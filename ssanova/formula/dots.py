@@ -50,7 +50,9 @@ def _taken(reader: Reader) -> set[str]:
     for factor in [*formula.factors, *formula.offsets]:
         is_whole = factor.call in ("", "s") and len(factor.arguments) == 1 and factor in reader.expressions
         if OTHERS in reader.columns([factor]) and not (is_whole and reader.expressions[factor][0].is_column):
-            raise SSANOVAError(f"The dot for all other columns stands alone or as s(.), not in {factor.label}.")
+            raise SSANOVAError(
+                f"The dot for all other columns stands alone or as s(.), not in {factor.label}."
+            )
     for term in formula.terms:
         crosses_dot = OTHERS in reader.columns(term.factors)
         is_own = crosses_dot or (len(term.written) == 1 and not _is_computed(reader, term))

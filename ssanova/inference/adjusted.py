@@ -8,15 +8,15 @@ from scipy.special import stdtrit
 
 from ssanova.families import LINK_SCALE, Family, Link
 from ssanova.families.links import TINY
-from ssanova.inference.bands import pointwise_critical
-from ssanova.inference.unknown import Unknown
 from ssanova.formula.terms import Factor
 from ssanova.formula.weights import counts_of, weights_of
+from ssanova.inference.bands import pointwise_critical
 from ssanova.inference.fitted import Fitted
 from ssanova.inference.functional import Functional, Points
 from ssanova.inference.grids import crossed
 from ssanova.inference.locations import Locations
 from ssanova.inference.prediction import Prediction
+from ssanova.inference.unknown import Unknown
 from ssanova.support.arrays import Array
 
 _POINTS_IN_A_GRID, _FEWEST_ROWS = 200_000, 200
@@ -29,11 +29,18 @@ class Averages:
     """
 
     def __init__(
-        self, locations: Locations, components: Sequence[int], family: Family, link: Link, signs: Sequence[float]
+        self,
+        locations: Locations,
+        components: Sequence[int],
+        family: Family,
+        link: Link,
+        signs: Sequence[float],
     ) -> None:
         self._fitted, self._family, self._link, self._signs = locations.fitted, family, link, np.array(signs)
         posterior = locations.fitted.averaged_posterior
-        self._functional = Functional(locations.fitted, components, posterior, len(locations.frame), sparse=False)
+        self._functional = Functional(
+            locations.fitted, components, posterior, len(locations.frame), sparse=False
+        )
         self._unknown = Unknown(locations, components, family)
         pieces = locations.map(self._moments, self._functional.builder.chunk_size)
         self.estimates, self.errors, self.freedom = locations.collect(pieces, 3)
@@ -43,10 +50,15 @@ class Averages:
     def _moments(self, points: Points) -> Array:
         assert points.mixing is not None
         fitted, functional, unknown = self._fitted, self._functional, self._unknown
-        rows, shares = functional.rows(points), points.mixing.data.reshape(points.mixing.shape[0], len(self._signs), -1)
-        linear, spread = functional.mean(rows) + points.offset, 0.0
+        rows, shares = (
+            functional.rows(points),
+            points.mixing.data.reshape(points.mixing.shape[0], len(self._signs), -1),
+        )
+        linear, spread = functional.mean(rows) + points.offset, np.zeros(len(points.offset))
         if unknown.matters:
-            spread = unknown.omitted_variance(points, fitted.system.rho) + unknown.included_variance(functional, points, rows)
+            spread = unknown.omitted_variance(points, fitted.system.rho) + unknown.included_variance(
+                functional, points, rows
+            )
         linked, mixing = self._linked(shares, linear, spread), points.mixing.copy()
         slopes = shares * self._family.averaged_slope(linear, spread).reshape(shares.shape)
         mixing.data = (slopes * (self._signs / self._link.slope(linked))[..., None]).ravel()
@@ -54,7 +66,11 @@ class Averages:
         variances, posterior = functional.variance(mixed, rows), fitted.averaged_posterior
         if unknown.matters and not unknown.is_individual:
             # Where the coefficients move with a variance, so does the spread that the means average over.
-            moves = np.sqrt(fitted.scale) * functional.full_width(rows) @ posterior.shifts[: fitted.design.dense_count]
+            moves = (
+                np.sqrt(fitted.scale)
+                * functional.full_width(rows)
+                @ posterior.shifts[: fitted.design.dense_count]
+            )
             for move, (share, rho) in zip(moves.T, posterior.steps, strict=False):
                 there = self._linked(shares, linear + move / share, unknown.omitted_variance(points, rho))
                 variances += (share * (there @ self._signs - estimates)) ** 2 - (mixing @ move) ** 2
@@ -153,7 +169,9 @@ def adjusted_means(fitted: Fitted, grid: pd.DataFrame, alpha: float) -> pd.DataF
     population = Population(fitted, [*fitted.labels], list(grid.columns), most)
     locations = population.locations(crossed([grid, population.rows]), 1)
     warn_of_extrapolation(fitted, grid)
-    return through_link(Averages(locations, population.components, family, family.link, [1]).table(alpha), family)
+    return through_link(
+        Averages(locations, population.components, family, family.link, [1]).table(alpha), family
+    )
 
 
 def through_link(table: pd.DataFrame, family: Family) -> pd.DataFrame:

@@ -207,7 +207,9 @@ class Fitted:
         """
         if any(span.part.lone and any(span.part.smooth) for span in self.design.subspaces):
             return self.scale * self.averaged_posterior.dense_covariance
-        return self.scale * (self._over_variances if self.task.propagated else self.posterior).dense_covariance
+        return (
+            self.scale * (self._over_variances if self.task.propagated else self.posterior).dense_covariance
+        )
 
     @cached_property
     def averaged_posterior(self) -> Posterior:

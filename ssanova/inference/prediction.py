@@ -67,7 +67,9 @@ class Prediction:
             variance = functional.variance(mixed, rows)
             if unknown.matters:
                 variance = unknown.with_own_doubt(functional, mixed, rows, averaged, variance)
-            return np.array([averaged, mean, np.sqrt(variance), spread, functional.freedom(mixed, rows), outer])
+            return np.array(
+                [averaged, mean, np.sqrt(variance), spread, functional.freedom(mixed, rows), outer]
+            )
 
         self._is_individual = unknown.is_individual
         pieces = locations.map(moments, functional.builder.chunk_size)
@@ -134,9 +136,7 @@ class Prediction:
         """
         pointwise, (se, _, freedom, outer) = pointwise_critical(alpha), self._uncertainty
         reach = se * student_critical(self._simultaneous(alpha, seed) if simultaneous else pointwise, freedom)
-        ends = [
-            self._family.averaged_mean(self.linear + side * reach, outer) for side in (-1, 1)
-        ]
+        ends = [self._family.averaged_mean(self.linear + side * reach, outer) for side in (-1, 1)]
         columns = {
             "mean": self._mean,
             "mean_se": self.se_mean.to_numpy(),

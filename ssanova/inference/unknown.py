@@ -27,7 +27,9 @@ class Unknown:
         counted *= not isinstance(family.link, Identity)
         # A grid leaves out a kernel's term by having no objects.
         kernels = [t for t in counted if t in components and not terms[t].random]
-        kernels = [t for t in kernels if all(f in locations.factors for f in terms[t].factors if f.call == "kernel")]
+        kernels = [
+            t for t in kernels if all(f in locations.factors for f in terms[t].factors if f.call == "kernel")
+        ]
         included = [t for t in counted if t in kernels or (t in components and terms[t].random)]
         self.omitted = [t for t in counted if t not in included and CONSTANT in components]
         self.is_individual, self.matters = bool(included), bool(included or self.omitted)
@@ -64,7 +66,9 @@ class Unknown:
         here = family.link.linear(family.averaged_mean(linear, outer))
         slope = family.averaged_slope(linear, outer) / family.link.slope(here)
         for shift, (share, rho) in zip(shifts.T, posterior.steps, strict=True):
-            there = family.averaged_mean(linear + shift / share, _mixed(points, self.omitted_variance(points, rho)))
+            there = family.averaged_mean(
+                linear + shift / share, _mixed(points, self.omitted_variance(points, rho))
+            )
             move = np.nan_to_num(share * (family.link.linear(there) - here) / slope, posinf=0, neginf=0)
             variance = variance + move**2 - shift**2
         return np.maximum(variance, 0)

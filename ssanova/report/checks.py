@@ -113,7 +113,8 @@ class _Noise:
             return Verdict()
         is_count = discrete and not self.fitted.family.is_probability
         less_one = f"I({self.name} - 1)" if is_count and not self.fitted.weighting.has_precisions else None
-        two_parts = f'fit I({self.name} > 0) with family="bernoulli", and {less_one or self.name} to the rows above 0.'
+        two_parts = f'fit I({self.name} > 0) with family="bernoulli", and '
+        two_parts += f"{less_one or self.name} to the rows above 0."
         if not discrete:
             return self._heap_at_zero(f"Use two models: {two_parts}") if response.min() == 0 else Verdict()
         chances = left_out.predictive.at_most(np.zeros(len(left_out.rows)))[left_out.typical]
@@ -197,7 +198,7 @@ class _Noise:
         is_skewed = abs(skewness) > max(_SKEWNESS, 3 * np.sqrt(6 / self.count))
         if not (is_heavy or is_skewed):
             return Verdict(kurtosis)
-        found = f"The residuals' skewness is {skewness:.1f} and their excess kurtosis {kurtosis:.1f}, not 0."
+        found = f"The residuals' skewness is {skewness:z.1f} and their excess kurtosis {kurtosis:z.1f}, not 0."
         if self.is_poisson:
             remedy = 'Try family="negative_binomial".'
         elif (

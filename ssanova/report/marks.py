@@ -44,7 +44,12 @@ def draw_points(panel: Axes, x: Array, estimates: pd.DataFrame, shade: Any, join
     """Points on their intervals. Returns the points."""
     panel.vlines(x, estimates["mean_ci_lower"], estimates["mean_ci_upper"], color=shade, linewidth=1.5)
     style = "o-" if joined else "o"
-    look: dict[str, Any] = {"markersize": 6, "markeredgecolor": ink(0), "markeredgewidth": 0.7, "linewidth": 0.8}
+    look: dict[str, Any] = {
+        "markersize": 6,
+        "markeredgecolor": ink(0),
+        "markeredgewidth": 0.7,
+        "linewidth": 0.8,
+    }
     return panel.plot(x, estimates["mean"].to_numpy(), style, color=shade, **look)[0]
 
 

@@ -197,7 +197,10 @@ def _parameter_table(fitted: Fitted, results: Results, intervals: pd.DataFrame, 
     frame = frame.assign(coef=results.params, se=results.bse, z=results.tvalues, p=results.pvalues)
     columns: dict[str, Any] = {"coef": ("coef", number), "se": ("std err", number)}
     if fitted.doubt is not None:
-        frame["df"], columns["df"] = results.param_df, ("df", lambda df: f"{df:.1f}" if df < 100 else f"{df:.0f}")
+        frame["df"], columns["df"] = (
+            results.param_df,
+            ("df", lambda df: f"{df:.1f}" if df < 100 else f"{df:.0f}"),
+        )
     columns |= {
         "z": (letter, lambda z: f"{z:.2f}" if abs(z) < 1e4 else number(z, 2)),
         "p": (f"P>|{letter}|", pvalue),

@@ -8,11 +8,22 @@ import ssanova as ssa
 from benchmarks.calibration.checks import SOUND, VIOLATIONS, Case
 from ssanova.fitting import ranks
 
-ROWS = ["dispersion", "zeros", "equal variance", "tails", "outliers", "serial correlation", "rank", "concurvity"]
+ROWS = [
+    "dispersion",
+    "zeros",
+    "equal variance",
+    "tails",
+    "outliers",
+    "serial correlation",
+    "rank",
+    "concurvity",
+]
 CASES = {violation: case for (_, violation), case in VIOLATIONS.items()} | {
     "a wrong scale": SOUND["gaussian"]._replace(options={"scale": 0.1}),
     "no zeros": Case(lambda r, f, _: 1 + r.poisson(np.exp(f)), {"family": "poisson"}),
-    "wide counts": Case(lambda r, f, _: r.poisson(8 * np.exp(2 * f) * r.gamma(1, 1, len(f))), {"family": "poisson"}),
+    "wide counts": Case(
+        lambda r, f, _: r.poisson(8 * np.exp(2 * f) * r.gamma(1, 1, len(f))), {"family": "poisson"}
+    ),
     "log-normal as gamma": Case(lambda r, f, _: np.exp(r.normal(f, 1.2)), {"family": "gamma"}),
     "a line for a curve": SOUND["gaussian"]._replace(formula="y ~ x + z + g"),
     "subjects left out": SOUND["gaussian, re()"]._replace(formula="y ~ s(x) + z + g"),
@@ -22,22 +33,44 @@ CASES = {violation: case for (_, violation), case in VIOLATIONS.items()} | {
         "y ~ s(visit) + re(subject)",
     ),
     "AR(2) as AR(1)": Case(
-        lambda r, f, _: f + pd.Series(r.normal(size=400)).rolling(2, min_periods=1).sum(), {"ar1": "t"}, "y ~ s(x)"
+        lambda r, f, _: f + pd.Series(r.normal(size=400)).rolling(2, min_periods=1).sum(),
+        {"ar1": "t"},
+        "y ~ s(x)",
     ),
 }
 NEGATIVE = {"family": "negative_binomial"}
 # The row, the violation, words of the advice, and the change that they ask for.
 ADVICE = [
-    ("dispersion", "negative binomial counts, scale=1", '"quasipoisson"', {"family": "quasipoisson", "scale": None}),
+    (
+        "dispersion",
+        "negative binomial counts, scale=1",
+        '"quasipoisson"',
+        {"family": "quasipoisson", "scale": None},
+    ),
     ("dispersion", "negative binomial counts, scale=1", '"negative_binomial"', NEGATIVE | {"scale": None}),
     ("dispersion", "negative binomial counts as poisson", 'family="negative_binomial"', NEGATIVE),
     ("dispersion", "beta-binomial as binomial", 'family="quasibinomial"', {"family": "quasibinomial"}),
-    ("dispersion", "beta-binomial as binomial", "level for each row", {"formula": "y ~ s(x) + z + g + re(t)"}),
+    (
+        "dispersion",
+        "beta-binomial as binomial",
+        "level for each row",
+        {"formula": "y ~ s(x) + z + g + re(t)"},
+    ),
     ("dispersion", "half the variance of poisson", 'family="quasipoisson"', {"family": "quasipoisson"}),
     ("dispersion", "a wrong scale", "Remove scale=", {"scale": None}),
     ("zeros", "negative binomial counts, scale=1", 'family="negative_binomial"', NEGATIVE | {"scale": None}),
-    ("zeros", "25% more, as negative binomial", "I(y > 0)", {"formula": "I(y > 0) ~ s(x)", "family": "bernoulli"}),
-    ("zeros", "25% more, as negative binomial", "I(y - 1) to the rows above", {"rows": "y > 0", "formula": "I(y - 1) ~ s(x) + z"}),
+    (
+        "zeros",
+        "25% more, as negative binomial",
+        "I(y > 0)",
+        {"formula": "I(y > 0) ~ s(x)", "family": "bernoulli"},
+    ),
+    (
+        "zeros",
+        "25% more, as negative binomial",
+        "I(y - 1) to the rows above",
+        {"rows": "y > 0", "formula": "I(y - 1) ~ s(x) + z"},
+    ),
     ("zeros", "a gaussian response cut at zero", "y to the rows above", {"rows": "y > 0"}),
     ("zeros", "no zeros", "I(y - 1)", {"formula": "I(y - 1) ~ s(x) + z + g"}),
     ("equal variance", "SD triples along z", 'cov_type="robust"', {"cov_type": "robust"}),
@@ -50,11 +83,21 @@ ADVICE = [
     ("outliers", "three rows off by 7 SD", "157", {"rows": "t % 150 != 7"}),
     ("serial correlation", "AR(1) 0.6 about s(t)", "ar1='t'", {"ar1": "t"}),
     ("serial correlation", "AR(1) 0.6 in row order", "ar1= with a column", {"ar1": "t"}),
-    ("serial correlation", "AR(1) 0.6 within subjects", "ar1=('subject', 'visit')", {"ar1": ("subject", "visit")}),
+    (
+        "serial correlation",
+        "AR(1) 0.6 within subjects",
+        "ar1=('subject', 'visit')",
+        {"ar1": ("subject", "visit")},
+    ),
     ("serial correlation", "counts with a latent AR(1)", "cluster=", {"cluster": "block"}),
     ("serial correlation", "a line for a curve", "Write s(x)", {"formula": "y ~ s(x) + z + g"}),
     ("serial correlation", "subjects left out", "add re()", {"formula": "y ~ s(x) + z + re(subject)"}),
-    ("serial correlation", "subjects' own curves", "s(visit)*re(subject)", {"formula": "y ~ s(visit)*re(subject)"}),
+    (
+        "serial correlation",
+        "subjects' own curves",
+        "s(visit)*re(subject)",
+        {"formula": "y ~ s(visit)*re(subject)"},
+    ),
     ("serial correlation", "AR(2) as AR(1)", "earlier values", {"formula": "y ~ s(x) + before + earlier"}),
     ("concurvity", "z is a parabola in x", "Drop one", {"formula": "y ~ s(x) + g"}),
 ]
@@ -78,7 +121,10 @@ def test_following_the_advice_mends_the_row(row, violation, words, change):
 
 def test_under_heavy_tails_the_residuals_own_quantiles_cover():
     case = CASES["Student's t, 3 df"]._replace(rows=3000)
-    fit, new = case.fit(draw(case)), case.draw(np.random.default_rng(1)).query("0.01 < x < 0.99 and 0.01 < z < 0.99")
+    fit, new = (
+        case.fit(draw(case)),
+        case.draw(np.random.default_rng(1)).query("0.01 < x < 0.99 and 0.01 < z < 0.99"),
+    )
     assert "quantiles of resid_pearson" in fit.check().loc["tails", "advice"]
     own = (new["y"] - fit.predict(new)).between(*fit.resid_pearson.quantile([0.25, 0.75])).mean()
     normal = new["y"].between(*fit.predict_quantiles(new, [0.25, 0.75]).to_numpy().T).mean()
@@ -90,13 +136,13 @@ def test_under_heavy_tails_the_residuals_own_quantiles_cover():
     [
         ("walk", "ar1=", "y ~ s(t)", {"ar1": "t"}),
         ("walk", "max_df=", "y ~ s(t, max_df=6)", {}),
-        ("cycle", "period=", "y ~ s(t) + s(t, period=20)", {}),
+        ("cycle", "period=", "y ~ s(t) + s(t, period=32)", {}),
     ],
 )
 def test_a_rank_at_its_cap_and_its_remedies(noise, words, formula, options, monkeypatch):
     monkeypatch.setattr(ranks, "_MOST_SPLINE", 40)
     rng, t = np.random.default_rng(0), np.arange(400)
-    y = rng.normal(size=400).cumsum() if noise == "walk" else rng.normal(np.sin(np.pi * t / 10), 0.2)
+    y = rng.normal(size=400).cumsum() if noise == "walk" else rng.normal(np.sin(np.pi * t / 16), 0.05)
     with pytest.warns(ssa.SSANOVAWarning, match="cap"):
         found = ssa.fit("y ~ s(t)", {"y": y, "t": t}).check().loc["rank"]
     assert not found["ok"] and words in found["advice"]
@@ -105,7 +151,9 @@ def test_a_rank_at_its_cap_and_its_remedies(noise, words, formula, options, monk
 
 def test_sound_models_pass_and_the_summary_names_what_fails():
     tables = [case.fit(draw(case)).check() for case in SOUND.values()]
-    assert all(table.index.tolist() == ROWS and (table["advice"] == "").equals(table["ok"]) for table in tables)
+    assert all(
+        table.index.tolist() == ROWS and (table["advice"] == "").equals(table["ok"]) for table in tables
+    )
     assert sum(not table["ok"].all() for table in tables) <= 2
     case = CASES["SD doubles in a group"]
     assert "Failed checks: equal variance" in case.fit(draw(case)).summary().as_text()

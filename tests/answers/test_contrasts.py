@@ -46,7 +46,10 @@ def test_adjusted_means_are_averages_of_predictions(formula, options, weights):
     averaging = np.kron(np.eye(2), shares)
     means, covariance = averaging @ both.predicted_mean, averaging @ both.cov().to_numpy() @ averaging.T
     ratio = means[0] / means[1]
-    for kind, value, slopes in [("difference", means @ [1, -1], [1, -1]), ("ratio", ratio, ratio / means * [1, -1])]:
+    for kind, value, slopes in [
+        ("difference", means @ [1, -1], [1, -1]),
+        ("ratio", ratio, ratio / means * [1, -1]),
+    ]:
         found = fit.contrast(A, B, kind, "mean").iloc[0]
         np.testing.assert_allclose(found[:2], [value, np.sqrt(slopes @ covariance @ slopes)], rtol=1e-6)
     drawn = fit.plot_prediction("x", at={"x": [0.3, 0.8]}).axes[0].lines[0].get_ydata()
@@ -73,7 +76,9 @@ def test_means_average_over_the_random_effect_unless_a_subject_is_named():
     expected = np.exp(np.add(linear, variance / 2)).mean(axis=1) @ [1, -1]
     assert fit.contrast(A, B, which="mean")["mean"].iloc[0] == pytest.approx(expected)
     # Under a log link the random effect cancels from a ratio, and so does the doubt about its variance.
-    np.testing.assert_allclose(fit.contrast(A, B, "ratio", "mean"), fit.contrast(A, B, "ratio"), rtol=1e-3, atol=1e-9)
+    np.testing.assert_allclose(
+        fit.contrast(A, B, "ratio", "mean"), fit.contrast(A, B, "ratio"), rtol=1e-3, atol=1e-9
+    )
     effects = fit.predict(pd.DataFrame({"subject": [3, 4]}), ["re(subject)"])
     assert fit.contrast({"subject": 3}, {"subject": 4})["mean"].iloc[0] == pytest.approx(effects @ [1, -1])
 
@@ -98,11 +103,14 @@ def test_dates_may_be_text_and_slopes_are_for_a_day():
     fit, same = fitted("y ~ s(day)"), ssa.fit("y ~ s(n)", table().assign(n=(table()["x"] * 500).round()))
     found = fit.contrast({"day": "2020-04-10"}, {"day": pd.Timestamp("2020-01-11")})
     np.testing.assert_allclose(found, same.contrast({"n": 100}, {"n": 10}), rtol=1e-5)
-    np.testing.assert_allclose(fit.derivative("day").table.iloc[:, 1:], same.derivative("n").table.iloc[:, 1:], atol=1e-6)
+    np.testing.assert_allclose(
+        fit.derivative("day").table.iloc[:, 1:], same.derivative("n").table.iloc[:, 1:], atol=1e-6
+    )
 
 
 @pytest.mark.parametrize(
-    ("formula", "at"), [("y ~ s(x)*g", {"g": "b"}), ("y ~ s(np.sqrt(x)) + z", {}), ("y ~ s(x, by=z)", {"z": 0.5})]
+    ("formula", "at"),
+    [("y ~ s(x)*g", {"g": "b"}), ("y ~ s(np.sqrt(x)) + z", {}), ("y ~ s(x, by=z)", {"z": 0.5})],
 )
 def test_a_derivative_is_the_slope_of_the_predictions(formula, at):
     fit = fitted(formula)

@@ -49,13 +49,21 @@ def test_gaussian_quantiles_are_the_interval_for_an_observation():
         ("cost ~ s(x)", {"family": "gamma"}, lambda fit, m: stats.gamma(1 / fit.scale, scale=m * fit.scale)),
         ("cost ~ s(x)", {"link": "log"}, lambda fit, m: stats.norm(m, np.sqrt(fit.scale))),
         ("visits ~ s(x) + re(subject)", {"family": "poisson", "scale": 1}, lambda _, m: stats.poisson(m)),
-        ("visits ~ s(x)", {"family": "poisson"}, lambda fit, m: stats.nbinom(m / (fit.scale - 1), 1 / fit.scale)),
+        (
+            "visits ~ s(x)",
+            {"family": "poisson"},
+            lambda fit, m: stats.nbinom(m / (fit.scale - 1), 1 / fit.scale),
+        ),
         (
             "visits ~ s(x)",
             {"family": "negative_binomial"},
             lambda fit, m: stats.nbinom(1 / fit.dispersion, 1 / (1 + fit.dispersion * m)),
         ),
-        ("share ~ s(x)", {"family": "binomial", "weights": "trials", "scale": 1}, lambda _, m: stats.binom(40, m)),
+        (
+            "share ~ s(x)",
+            {"family": "binomial", "weights": "trials", "scale": 1},
+            lambda _, m: stats.binom(40, m),
+        ),
     ],
 )
 def test_quantiles_invert_the_mixture_over_the_fits_error(formula, options, law):

@@ -26,7 +26,9 @@ def test_a_table_keeps_its_names_and_kinds_and_options_survive_cloning():
     counts = clone(Regressor("visits ~ s(x)", family="poisson")).fit(X, data["visits"])
     np.testing.assert_allclose(counts.predict(X), fitted("visits ~ s(x)", family="poisson").predict())
     risk = Classifier().fit(X, np.where(data["ill"], "sick", "fine"))
-    np.testing.assert_allclose(risk.predict_proba(X)[:, 1], fitted("ill ~ s(x) + g", family="bernoulli").predict())
+    np.testing.assert_allclose(
+        risk.predict_proba(X)[:, 1], fitted("ill ~ s(x) + g", family="bernoulli").predict()
+    )
     with pytest.raises(ssa.SSANOVAError, match="Did you mean 'select'"):
         risk.set_params(selekt=True)
     with pytest.raises(ssa.SSANOVAError, match="TransformedTargetRegressor"):
@@ -55,13 +57,16 @@ def test_a_search_over_a_pipeline_in_parallel():
 )
 def test_the_dot_is_the_other_columns(formula, terms):
     data = table()[["y", "x", "z", "g"]].rename(columns={"z": "a b"})
-    data = data.assign(flag=table()["ill"], day=table()["day"][::-1].array, same=1, subject=table()["subject"])
+    data = data.assign(
+        flag=table()["ill"], day=table()["day"][::-1].array, same=1, subject=table()["subject"]
+    )
     fit = ssa.fit(formula, data.assign(precision=table()["trials"]), weights="precision")
     assert ", ".join(fit.terms) == terms
 
 
 @pytest.mark.parametrize(
-    ("formula", "message"), [("y ~ np.log(.)", r"not in np.log\(\.\)"), ("y ~ x + .", "none is left"), (". ~ x", "dot")]
+    ("formula", "message"),
+    [("y ~ np.log(.)", r"not in np.log\(\.\)"), ("y ~ x + .", "none is left"), (". ~ x", "dot")],
 )
 def test_a_misplaced_dot_is_refused(formula, message):
     with pytest.raises(ssa.SSANOVAError, match=message):

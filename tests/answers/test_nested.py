@@ -67,7 +67,10 @@ def test_a_formula_that_is_not_nested_is_refused(reduced, message):
 
 
 def test_shares_explained_are_those_of_statsmodels():
-    fit, peer = fitted("y ~ x + g", weights="trials"), smf.wls("y ~ x + g", table(), weights=table()["trials"]).fit()
+    fit, peer = (
+        fitted("y ~ x + g", weights="trials"),
+        smf.wls("y ~ x + g", table(), weights=table()["trials"]).fit(),
+    )
     assert [fit.deviance_explained, fit.rsquared_adj] == pytest.approx([peer.rsquared, peer.rsquared_adj])
     assert f"{peer.rsquared_adj:.3f}" in fit.summary().as_text().split("Adj. R-squared")[1].splitlines()[0]
     peer = smf.glm("count ~ x", table(), family=sm.families.Poisson(), exposure=table()["exposure"]).fit()

@@ -39,12 +39,18 @@ def test_observations_are_those_at_the_levels_shown():
     np.testing.assert_allclose(dots(fit.plot_prediction("x", data=True).axes[0]), data[["x", "y"]])
     shown = dots(fit.plot_prediction("x", at={"g": "c"}, data=True).axes[0])
     np.testing.assert_allclose(shown, data.query("g == 'c'")[["x", "y"]])
-    assert len(dots(fit.plot_prediction("g", at={"g": ["b", "c"]}, data=True).axes[0])) == (data["g"] != "a").sum()
+    assert (
+        len(dots(fit.plot_prediction("g", at={"g": ["b", "c"]}, data=True).axes[0]))
+        == (data["g"] != "a").sum()
+    )
 
 
 def test_one_turn_of_polar_axes_is_the_period():
     fit = ssa.fit("y ~ s(hour, period=24)*g", table().assign(hour=24 * table()["x"]))
-    for draw in (lambda ax: fit.plot("s(hour)", ax), lambda ax: fit.plot_prediction("hour", ax=ax, data=True)):
+    for draw in (
+        lambda ax: fit.plot("s(hour)", ax),
+        lambda ax: fit.plot_prediction("hour", ax=ax, data=True),
+    ):
         draw(panel := polar())
         angles, radii = panel.lines[-1].get_data()
         assert np.ptp(angles) == pytest.approx(2 * np.pi) and radii[0] == pytest.approx(radii[-1])
