@@ -54,7 +54,11 @@ def _binary(rng: Generator, linear: Array, _: Any = None) -> Array:
 
 
 def _beta_binomial(rng: Generator, linear: Array, data: pd.DataFrame) -> Array:
-    return rng.binomial(data["trials"], rng.beta(10 * expit(linear), 10 * expit(-linear))) / data["trials"]
+    """With 2.5 times the binomial's variance."""
+    size = (data["trials"] - 1) / 1.5 - 1
+    return (
+        rng.binomial(data["trials"], rng.beta(size * expit(linear), size * expit(-linear))) / data["trials"]
+    )
 
 
 def _subjects(draw: Callable[..., Array]) -> Callable[..., Array]:
@@ -90,16 +94,24 @@ SOUND = {
     "gaussian, 60 rows": Case(_normal, rows=60),
     "gaussian": Case(_normal),
     "gaussian, 5,000 rows": Case(_normal, rows=5000),
+    "gaussian, a factor alone": Case(lambda r, f, _: _normal(r, 0 * f), formula="y ~ g"),
     "gaussian, interaction": Case(_normal, formula="y ~ s(x)*s(z) + g"),
     "gaussian, weights": Case(lambda r, f, d: r.normal(f, 2 / np.sqrt(d["trials"])), {"weights": "trials"}),
     "gaussian, x and z correlated 0.7": Case(_tied_z(np.asarray, 0.29)),
     "gaussian, re()": Case(_subjects(_normal), formula=_MIXED),
+    "gaussian, re() of pairs": Case(
+        lambda r, f, d: _normal(r, f + r.normal(0, 0.7, len(f))[d["t"] // 2]),
+        formula="y ~ s(x) + z + g + re(t // 2)",
+    ),
     "gaussian, ar1=": Case(_trend, {"ar1": "t"}, "y ~ s(t)"),
     "bernoulli": Case(_binary, _BERNOULLI),
     "binomial": Case(lambda r, f, d: r.binomial(d["trials"], expit(f)) / d["trials"], _BINOMIAL),
     "poisson, mean 0.2": Case(_counts(0.2), _POISSON),
     "poisson, mean 5": Case(_counts(5), _POISSON),
     "poisson, re()": Case(_subjects(_counts(3)), _POISSON, _MIXED),
+    "poisson, re() of rows": Case(
+        lambda r, f, _: _counts(5)(r, r.normal(f, 0.5)), _POISSON, "y ~ s(x) + z + g + re(t)"
+    ),
     "quasipoisson": Case(lambda r, f, _: r.poisson(r.gamma(2.5 * np.exp(f), 2)), {"family": "quasipoisson"}),
     "quasibinomial": Case(_beta_binomial, _BINOMIAL | {"family": "quasibinomial"}),
     "negative binomial": Case(_counts(5, 0.5), _NEGATIVE),

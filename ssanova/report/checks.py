@@ -11,13 +11,16 @@ import numpy as np
 import pandas as pd
 from scipy.special import fdtrc, ndtr, ndtri, stdtr
 
+from ssanova.families import LINK_SCALE
 from ssanova.families.distribution import ScaleRule
 from ssanova.families.links import POSITIVE
 from ssanova.formula.columns import as_numbers, kind_of
 from ssanova.inference.concurvity import worst_concurvity
 from ssanova.inference.fitted import Fitted
 from ssanova.inference.grids import id_columns, is_continuous
+from ssanova.inference.locations import Locations
 from ssanova.inference.neighbours import Serial, strongest_serial
+from ssanova.inference.prediction import Prediction
 from ssanova.inference.residuals import Residuals
 from ssanova.inference.standardised import LeftOut
 from ssanova.support.arrays import Array
@@ -176,7 +179,13 @@ class _Noise:
         """The typical rows by quarters of the fit (None) and of each number, and by each factor's levels."""
         fitted, rows = self.fitted, self.left_out.rows[self.left_out.typical]
         factors, frame = fitted.formula.factors, fitted.dataset.frame
-        yield None, _quarters(self.residuals.linear[rows].round(10))
+        linear = self.residuals.linear[rows]
+        if fitted.variance_weights:  # These follow a row's own residual, which would make a pattern of it.
+            population = [c for c in fitted.labels if c not in fitted.variance_weights]
+            linear = Prediction(Locations.of(fitted, None, population), population, None, LINK_SCALE).linear[
+                rows
+            ]
+        yield None, _quarters(linear.round(10))
         if fitted.weighting.has_precisions:
             yield "the weights", _quarters(self.residuals.weights[rows])
         for name in fitted.reader.columns(factors):
@@ -198,7 +207,9 @@ class _Noise:
         is_skewed = abs(skewness) > max(_SKEWNESS, 3 * np.sqrt(6 / self.count))
         if not (is_heavy or is_skewed):
             return Verdict(kurtosis)
-        found = f"The residuals' skewness is {skewness:z.1f} and their excess kurtosis {kurtosis:z.1f}, not 0."
+        found = (
+            f"The residuals' skewness is {skewness:z.1f} and their excess kurtosis {kurtosis:z.1f}, not 0."
+        )
         if self.is_poisson:
             remedy = 'Try family="negative_binomial".'
         elif (
