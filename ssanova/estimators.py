@@ -39,7 +39,8 @@ class _Estimator(BaseEstimator):
             validate_data(self, X, reset=reset, skip_check_array=True)
             table = as_pandas(X, "X")
         else:
-            table = pd.DataFrame(validate_data(self, X, reset=reset, ensure_min_samples=1 + reset))
+            finite = "allow-nan" if self.get_params().get("missing") in ("drop", "qple") else True
+            table = pd.DataFrame(validate_data(self, X, reset=reset, ensure_min_samples=1 + reset, ensure_all_finite=finite))
         names = getattr(self, "feature_names_in_", [f"x{k}" for k in range(self.n_features_in_)])
         return table.set_axis(list(names), axis=1).reset_index(drop=True)
 
@@ -73,7 +74,10 @@ class _Estimator(BaseEstimator):
         check_is_fitted(self)
         table = self._table(X, reset=False)
         with collected_warnings():  # Held-out rows pass the fitted range in nearly every search.
-            return self.results_.predict(table).to_numpy(copy=True)
+            means = self.results_.predict(table).to_numpy(copy=True)
+        if gaps := np.isnan(means).sum():
+            raise SSANOVAError(f'{gaps:,} rows of X lack a value (NaN). Impute them, or pass missing="qple".')
+        return means
 
 
 def _weights(y: Array, sample_weight: Any) -> Array | None:

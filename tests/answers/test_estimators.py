@@ -29,6 +29,8 @@ def test_a_table_keeps_its_names_and_kinds_and_options_survive_cloning():
     np.testing.assert_allclose(
         risk.predict_proba(X)[:, 1], fitted("ill ~ s(x) + g", family="bernoulli").predict()
     )
+    with pytest.raises(ssa.SSANOVAError, match="lack a value"):
+        risk.predict(X.assign(x=np.nan))
     with pytest.raises(ssa.SSANOVAError, match="Did you mean 'select'"):
         risk.set_params(selekt=True)
     with pytest.raises(ssa.SSANOVAError, match="TransformedTargetRegressor"):
