@@ -40,7 +40,9 @@ class _Estimator(BaseEstimator):
             table = as_pandas(X, "X")
         else:
             finite = "allow-nan" if self.get_params().get("missing") in ("drop", "qple") else True
-            table = pd.DataFrame(validate_data(self, X, reset=reset, ensure_min_samples=1 + reset, ensure_all_finite=finite))
+            table = pd.DataFrame(
+                validate_data(self, X, reset=reset, ensure_min_samples=1 + reset, ensure_all_finite=finite)
+            )
         names = getattr(self, "feature_names_in_", [f"x{k}" for k in range(self.n_features_in_)])
         return table.set_axis(list(names), axis=1).reset_index(drop=True)
 

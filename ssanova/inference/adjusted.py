@@ -184,5 +184,7 @@ def through_link(table: pd.DataFrame, family: Family) -> pd.DataFrame:
 
 def warn_of_extrapolation(fitted: Fitted, settings: pd.DataFrame) -> None:
     """Of the values that were set, and not of each row that they were set in."""
-    whole = [f for f in fitted.formula.factors if set(fitted.reader.columns([f])) <= set(settings.columns)]
-    Locations(fitted, settings, whole, []).warn_of_extrapolation()
+    whole = [
+        f for f in fitted.formula.factors if f.smooth and set(fitted.reader.columns([f])) <= set(settings)
+    ]
+    Locations(fitted, settings, whole, [], np.ones(1)).warn_of_extrapolation()

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
-from scipy.special import expit
 
 import ssanova as ssa
 from tests.inputs.study import DATA, changed, fit, study
@@ -25,13 +24,13 @@ def test_a_difference_averages_over_the_other_variable_of_a_thin_plate():
         assert row.mean == pytest.approx(expected, abs=0.1 * row.mean_se)
 
 
-def test_a_plotted_prediction_averages_a_thin_plate_on_the_link_scale():
+def test_a_plotted_prediction_averages_a_thin_plate_over_the_data():
     found = fit("y ~ s(x, z) + g", study(family="bernoulli"), family="bernoulli")
     panel = Figure().subplots()
     found.plot_prediction("x", at={"g": "a"}, ax=panel)
     curve = max(panel.lines, key=lambda line: len(line.get_xdata()))
     for x, chance in curve.get_xydata()[10::40]:
-        assert chance == pytest.approx(expit(averaged_over_z(found, x, "a")), abs=0.002)
+        assert chance == pytest.approx(found.predict(study(family="bernoulli").assign(x=x, g="a")).mean())
 
 
 @pytest.mark.parametrize(("term", "x"), [("flag", "flag"), ("s(flag)", "flag"), ("C(w)", "w")])
