@@ -1,6 +1,6 @@
 """The rows that a model is fitted to, as a frame for reports and as a task for the solver."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -128,6 +128,11 @@ class Dataset:
         """Refuse something that representative rows cannot stand in for."""
         if not self.sample.resident:
             raise needs_memory(what)
+
+    def each_frame(self, function: Callable[[pd.DataFrame], Any]) -> list[Any]:
+        """A function of all the rows used, a partition at a time if they are not in memory."""
+        sample: Any = self.sample
+        return [function(self.frame)] if sample.resident else sample.each_frame(function)
 
     def task(self, scale: float | None, has_constant: bool) -> tuple[Task, Likelihood, Covariates | None]:
         """What the solver fits, and any covariate model. `scale` is the user's, if any."""

@@ -1,6 +1,7 @@
 """Adjusted means: set some variables in every row of the data, and average the mean response."""
 
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ from ssanova.inference.prediction import Prediction
 from ssanova.inference.unknown import Unknown
 from ssanova.support.arrays import Array
 
-_POINTS_IN_A_GRID, _FEWEST_ROWS = 200_000, 200
+_POINTS_IN_A_GRID, _FEWEST_ROWS, _ROWS_OF_A_PARTITION = 200_000, 200, 2_000
 
 
 class Averages:
@@ -89,6 +90,14 @@ class Averages:
         return pd.DataFrame({"mean": self.estimates, "mean_se": self.errors, **ends})
 
 
+class _Rows(NamedTuple):
+    """Rows that stand for so much of the data, once `shifts` are added to their linear predictors."""
+
+    rows: pd.DataFrame
+    weights: Array
+    shifts: Array
+
+
 class Population:
     """Some components, and at most `most` weighted rows that stand for the data in the columns not `named`.
 
@@ -96,7 +105,7 @@ class Population:
     """
 
     def __init__(self, fitted: Fitted, components: Sequence[int], named: Collection[str], most: int) -> None:
-        self.fitted, self.named, reader = fitted, named, fitted.reader
+        self.fitted, reader = fitted, fitted.reader
 
         def is_unnamed(factor: Factor) -> bool:
             return factor.random and not set(reader.columns([factor])) <= set(named)
@@ -105,34 +114,54 @@ class Population:
         self.components = [c for c in components if c not in unnamed]
         self.factors = [factor for factor in fitted.factors(components) if not is_unnamed(factor)]
         self.offsets = fitted.offsets(components)
-        others = [name for name in reader.columns([*self.factors, *self.offsets]) if name not in named]
-        self.rows, self.shares = _distinct_rows(fitted, others)
-        self.shifts = np.zeros(len(self.rows))
-        if len(self.rows) > most:
-            self._keep_typical(most, components)
+        self._others = [name for name in reader.columns([*self.factors, *self.offsets]) if name not in named]
+        self._still = [c for c in self.components if not set(fitted.columns([c])) & set(named)]
+        self._crossing = [
+            name
+            for name in fitted.columns([c for c in components if c not in self._still])
+            if name in self._others
+        ]
+        found = _Rows(pd.DataFrame(index=range(1)), np.ones(1), np.zeros(1))
+        if self._others:
+            count = most if fitted.dataset.sample.resident else min(most, _ROWS_OF_A_PARTITION)
+            rows, *arrays = zip(
+                *fitted.dataset.each_frame(lambda own: self._typical(self._distinct(own), count)), strict=True
+            )
+            found = self._typical(
+                _Rows(pd.concat(rows, ignore_index=True), *map(np.concatenate, arrays)), most
+            )
+        self.rows, self.shares, self.shifts = found.rows, found.weights / found.weights.sum(), found.shifts
 
-    def _keep_typical(self, count: int, components: Sequence[int]) -> None:
-        """One row for each stratum of like rows, shifted so that it has the stratum's mean."""
-        fitted, family, rows = self.fitted, self.fitted.family, self.rows
-        still = [c for c in self.components if not set(fitted.columns([c])) & set(self.named)]
-        moving = [c for c in components if c not in still]
+    def _distinct(self, frame: pd.DataFrame) -> _Rows:
+        """A frame's combinations of the other columns. A proportion counts as its trials."""
+        weights = weights_of(frame) if self.fitted.family.is_probability else counts_of(frame)
+        if self.fitted.covariates is not None:
+            frame, averaging = self.fitted.covariates.expand(frame, self._others)
+            weights = weights @ averaging
+        rows = frame[self._others].reset_index(drop=True)
+        codes = pd.factorize(pd.util.hash_pandas_object(rows, index=False))[0]
+        firsts = np.unique(codes, return_index=True)[1]
+        return _Rows(rows.iloc[firsts], np.bincount(codes, weights), np.zeros(len(firsts)))
+
+    def _typical(self, found: _Rows, count: int) -> _Rows:
+        """One row for each of so many strata of like rows, shifted so that it has the stratum's mean."""
+        fitted, family, rows, still = self.fitted, self.fitted.family, found.rows, self._still
+        if len(rows) <= count:
+            return found
         locations = Locations(fitted, rows, fitted.factors(still), fitted.offsets(still))
         linear = Prediction(locations, still, None, LINK_SCALE).linear
-        crossing = [name for name in fitted.columns(moving) if name in rows]
-        codes = sorted((pd.factorize(rows[name], sort=True)[0] for name in crossing), key=np.max)
-        order = np.lexsort([linear, *reversed(codes)])
-        shares, means = self.shares[order], family.mean(linear[order])
+        codes = sorted((pd.factorize(rows[name], sort=True)[0] for name in self._crossing), key=np.max)
+        order = np.lexsort([linear + found.shifts, *reversed(codes)])
+        weights, means = found.weights[order], family.mean((linear + found.shifts)[order])
         # Under a log link a few rows may hold much of the average, so they get strata of their own.
-        spread = shares * np.abs(means - shares @ means)
-        sizes = shares + spread / (spread.sum() or 1)
+        spread = weights * np.abs(means - np.average(means, weights=weights))
+        sizes = weights / weights.sum() + spread / (spread.sum() or 1)
         strata = ((sizes.cumsum() - sizes / 2) / sizes.sum() * count).astype(int)
         _, starts, lengths = np.unique(strata, return_index=True, return_counts=True)
-        chosen, self.shares = order[starts + lengths // 2], np.add.reduceat(shares, starts)
+        chosen, totals = order[starts + lengths // 2], np.add.reduceat(weights, starts)
         with np.errstate(divide="ignore", invalid="ignore"):
-            shifts = (
-                family.link.linear(np.add.reduceat(shares * means, starts) / self.shares) - linear[chosen]
-            )
-        self.rows, self.shifts = rows.iloc[chosen], np.where(np.isfinite(shifts), shifts, 0)
+            shifts = family.link.linear(np.add.reduceat(weights * means, starts) / totals) - linear[chosen]
+        return _Rows(rows.iloc[chosen], totals, np.where(np.isfinite(shifts), shifts, 0))
 
     def locations(self, frame: pd.DataFrame, blocks: int) -> Locations:
         """`frame` repeats the `rows`, with the named columns set. So many `blocks` make a result."""
@@ -147,20 +176,6 @@ class _Shifted(Locations):
     def _read(self, frame: pd.DataFrame) -> Points:
         points = super()._read(frame)
         return points._replace(offset=points.offset + self._shifts)
-
-
-def _distinct_rows(fitted: Fitted, columns: list[str]) -> tuple[pd.DataFrame, Array]:
-    """The data's combinations of some columns, and their shares. A proportion counts as its trials."""
-    if not columns:
-        return pd.DataFrame(index=range(1)), np.ones(1)
-    frame = fitted.dataset.frame
-    weights = weights_of(frame) if fitted.family.is_probability else counts_of(frame)
-    if fitted.covariates is not None:
-        frame, averaging = fitted.covariates.expand(frame, columns)
-        weights = weights @ averaging
-    rows = frame[columns].reset_index(drop=True)
-    codes = pd.factorize(pd.util.hash_pandas_object(rows, index=False))[0]
-    return rows.iloc[np.unique(codes, return_index=True)[1]], np.bincount(codes, weights) / weights.sum()
 
 
 def adjusted_means(fitted: Fitted, grid: pd.DataFrame, alpha: float) -> pd.DataFrame:

@@ -53,6 +53,11 @@ class PartitionedSample:
 
         return self.partitions.reduce(values, operator.add, self.sizes)
 
+    def each_frame(self, function: Callable[[pd.DataFrame], Result]) -> list[Result]:
+        return self.partitions.reduce(
+            lambda own, _: [function(self.usable(own)[0])], operator.add, self.sizes
+        )
+
     def total(self, function: Callable[[Any], Sums], then: Callable[[Sums], Sums] | None = None) -> Sums:
         def sums(partition: pd.DataFrame, position: int) -> Sums:
             return running_total(map(function, self._chunks(partition, position)), then)

@@ -178,3 +178,9 @@ def test_sums_that_are_reduced_in_each_partition_give_the_pandas_fit(table, fami
     monkeypatch.setattr("ssanova.passes.loading._rows_fitted", 0)  # Whatever other tests have fitted.
     expected = ssa.fit("y ~ s(x)*s(z) + g", rows, family=family).predict(rows, which="linear", interval=True)
     assert_same_fit(found, expected, tolerance=0.05)
+
+
+def test_adjusted_means_and_shares_explained_are_over_every_row(fits):
+    whole, parted = (fit.contrast({"x": 0.8}, {"x": 0.4}, which="mean") for fit in fits)
+    np.testing.assert_allclose(parted["mean"], whole["mean"], atol=0.02 * whole["mean_se"].iloc[0])
+    assert fits[1].deviance_explained == pytest.approx(fits[0].deviance_explained, abs=1e-5)
