@@ -79,7 +79,7 @@ class Scale:
             labels = values.map("{:.4g}".format if self.kind == "number" else value_text)
         panel.set_xticks(angles % turn, labels)
         panel.set_xlim(0, turn)
-        panel.yaxis.labelpad = 30
+        panel.yaxis.labelpad = 38
         panel.yaxis.set_major_locator(MaxNLocator(4))
         panel.tick_params("y", labelsize=8)
 
