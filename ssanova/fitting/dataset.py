@@ -1,12 +1,13 @@
 """The rows that a model is fitted to, as a frame for reports and as a task for the solver."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ssanova.formula.dots import written_out
 from ssanova.formula.expressions import callers_variables
 from ssanova.formula.reader import Reader, complete_rows, is_missing
 from ssanova.formula.response import find_family
@@ -57,6 +58,8 @@ class DataOptions:
     def reader(self, formula: str, data: pd.DataFrame) -> Reader:
         """A reader that has learnt nothing yet. Refuses options that do not go together."""
         family = find_family(self.family, self.link)
+        reserved = [*self.weights.columns.values(), *series_columns(self.ar1)[:-1]]
+        formula = written_out(formula, data, self.context, family, reserved)
         reader, named = Reader(formula, data, self.context, family), family.description
         if self.missing == "qple" and not (family.quadratic or family.distribution.binary):
             raise SSANOVAError(f'missing="qple" takes the gaussian and bernoulli families, not {named}.')
@@ -125,6 +128,11 @@ class Dataset:
         """Refuse something that representative rows cannot stand in for."""
         if not self.sample.resident:
             raise needs_memory(what)
+
+    def each_frame(self, function: Callable[[pd.DataFrame], Any]) -> list[Any]:
+        """A function of all the rows used, a partition at a time if they are not in memory."""
+        sample: Any = self.sample
+        return [function(self.frame)] if sample.resident else sample.each_frame(function)
 
     def task(self, scale: float | None, has_constant: bool) -> tuple[Task, Likelihood, Covariates | None]:
         """What the solver fits, and any covariate model. `scale` is the user's, if any."""

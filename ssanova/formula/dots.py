@@ -1,0 +1,80 @@
+"""`y ~ .` and `y ~ s(.)`: a formula's dot, written out as the table's other columns."""
+
+import keyword
+import re
+from collections import ChainMap
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ssanova.families import Family
+from ssanova.formula.columns import find_column, kind_of
+from ssanova.formula.reader import Reader
+from ssanova.formula.spelling import OTHERS, has_dot, with_dots
+from ssanova.formula.terms import Factor, Term
+from ssanova.support.errors import SSANOVAError
+
+_FEWEST_FOR_A_CURVE = 3
+
+
+def written_out(
+    text: Any, data: pd.DataFrame, context: Mapping[str, Any], family: Family, reserved: Collection[str]
+) -> Any:
+    """The formula without dots. They leave out the `reserved` columns, and those that are constant."""
+    if not has_dot(text):
+        return text
+    marked = with_dots(text, lambda options: f"({OTHERS})" if options is None else f"(s({OTHERS}{options}))")
+    variables: Any = ChainMap({OTHERS: np.zeros(len(data))}, context)  # type: ignore[arg-type]
+    try:
+        taken = _taken(Reader(marked, data, variables, family)) | set(reserved)
+    except SSANOVAError as error:
+        raise SSANOVAError(re.sub(rf"(?<!\w)\({OTHERS}\)|{OTHERS}", ".", str(error))) from None
+    columns = {str(name): pd.Series(find_column(data, name)) for name in data if str(name) not in taken}
+    counts = {name: _distinct_count(column) for name, column in columns.items()}
+    names = [name for name, count in counts.items() if count > 1]
+    if not names:
+        raise SSANOVAError(f"The dot in {text!r} stands for the other columns, but none is left that varies.")
+
+    def term(name: str, options: str | None) -> str:
+        bends = kind_of(columns[name]) != "label" and counts[name] >= _FEWEST_FOR_A_CURVE
+        return f"s({_quoted(name)}{options})" if bends and options is not None else _quoted(name)
+
+    return with_dots(text, lambda options: " + ".join(term(name, options) for name in names), grouped=True)
+
+
+def _taken(reader: Reader) -> set[str]:
+    """The columns that the formula has its own use for, or subtracts. Those of additions stay in the dot."""
+    formula, own, additions = reader.formula, list[Factor](), list[Factor]()
+    for factor in [*formula.factors, *formula.offsets]:
+        is_whole = factor.call in ("", "s") and len(factor.arguments) == 1 and factor in reader.expressions
+        if OTHERS in reader.columns([factor]) and not (is_whole and reader.expressions[factor][0].is_column):
+            raise SSANOVAError(
+                f"The dot for all other columns stands alone or as s(.), not in {factor.label}."
+            )
+    for term in formula.terms:
+        crosses_dot = OTHERS in reader.columns(term.factors)
+        is_own = crosses_dot or (len(term.written) == 1 and not _is_computed(reader, term))
+        for factor in term.factors:
+            (own if is_own or factor.random else additions).append(factor)
+    named = set(formula.spelling.columns.values()) - set(reader.columns(additions))
+    return named | set(reader.columns([formula.response, *formula.offsets, *own]))
+
+
+def _is_computed(reader: Reader, term: Term) -> bool:
+    """Whether a main effect is such as I(x**2), which leaves x in the dot."""
+    (factor,) = term.written
+    return not factor.call and not reader.expressions[factor][0].as_held
+
+
+def _distinct_count(column: pd.Series) -> int:
+    """Exact if it is below `_FEWEST_FOR_A_CURVE`."""
+    count = column.iloc[:1_000].nunique()
+    return count if count >= _FEWEST_FOR_A_CURVE else column.nunique()
+
+
+def _quoted(name: str) -> str:
+    if all(piece.isidentifier() and not keyword.iskeyword(piece) for piece in name.split(".")):
+        return name
+    return f'Q("{name}")' if "`" in name else f"`{name}`"
