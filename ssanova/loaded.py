@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from ssanova.inference.tables import at_level
 from ssanova.results import SSANOVAResults
 from ssanova.storage.files import read_fit
 from ssanova.storage.reports import ATTRIBUTES, REPORTS, SAVED_ALPHA, restored_report
@@ -33,12 +32,11 @@ class LoadedResults(SSANOVAResults):
     def __init__(self, fitted: StoredFit, reports: dict[str, Any]) -> None:
         self._fitted, self._reports = fitted, {name: reports[name] for name in REPORTS}
         vars(self).update({name: reports[name] for name in ATTRIBUTES})
+        self._whole_anova = reports["anova"]
         self._parameters = reports["params"], reports["cov_params"], reports["param_df"]
 
     pvalues, deviance, llf, aic = map(_stored, ("pvalues", "deviance", "llf", "aic"))
-
-    def anova(self, alpha: float = 0.05) -> pd.DataFrame:
-        return at_level(self._reports["anova"], alpha)
+    deviance_explained, rsquared_adj = map(_stored, ("deviance_explained", "rsquared_adj"))
 
     def smoothing(self) -> pd.DataFrame:
         return self._reports["smoothing"].copy()

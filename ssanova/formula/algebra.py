@@ -66,7 +66,7 @@ def _refuse_traps(code: str, spelling: Spelling) -> None:
     """Refuse what the algebra would quietly drop, and the operators that have no meaning here."""
     if not re.search(r"\*\*|[-^.|]", code):
         return
-    tokens = list(tokenize(code))
+    tokens = [Token(), *tokenize(code)]
     for position, (before, after) in enumerate(pairwise(tokens)):
         written = spelling.show(before.token)
         if after.token in ("**", "^") and before.kind in (Token.Kind.NAME, Token.Kind.PYTHON):
@@ -76,7 +76,7 @@ def _refuse_traps(code: str, spelling: Spelling) -> None:
         if before.token == "-" and after.token.startswith("offset("):
             raise SSANOVAError("A minus removes a term. To subtract an offset, write + offset(-x).")
         if after.token == "." or (after.kind is Token.Kind.OPERATOR and "." in after.token):
-            raise SSANOVAError("A formula must name its columns: the dot for all others is not supported.")
+            raise SSANOVAError("The dot for all other columns stands alone after the ~, or as s(.).")
         if after.token in ("|", "||"):
             raise SSANOVAError(
                 "A formula has no | operator. Write re(g) for random intercepts, and x:re(g) for slopes."
@@ -91,7 +91,8 @@ def refuse_foreign_groups(text: str) -> None:
         )
     if found := re.search(r"\bre\(\s*([^\W\d]\w*)\s*([/*])\s*([^\W\d]\w*)\s*\)", text):
         raise SSANOVAError(
-            f"re() takes one variable. Write re({found[1]}){found[2]}re({found[3]}), or wrap arithmetic in I()."
+            f"re() takes one variable. Write re({found[1]}){found[2]}re({found[3]}), or wrap arithmetic "
+            "in I()."
         )
     if found := _LME4_TERM.search(text):
         random = re.sub(r"[\w.]+", r"re(\g<0>)", "".join(found[3].split()))

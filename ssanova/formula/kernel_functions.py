@@ -24,7 +24,12 @@ class FunctionCoder(ObjectCoder):
     """
 
     def __init__(
-        self, function: Callable[[Any, Any], Any], name: str, column: str | None, data: pd.DataFrame, what: str
+        self,
+        function: Callable[[Any, Any], Any],
+        name: str,
+        column: str | None,
+        data: pd.DataFrame,
+        what: str,
     ) -> None:
         if column is None:
             raise SSANOVAError(

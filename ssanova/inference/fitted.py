@@ -1,6 +1,6 @@
 """Everything that a finished fit knows."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ssanova.families import Family
+from ssanova.families.distribution import is_whole
 from ssanova.fitting.dataset import Dataset
 from ssanova.fitting.estimation import Estimate
 from ssanova.fitting.learning import doubt_of_smoothness
@@ -16,7 +17,7 @@ from ssanova.fitting.options import Options
 from ssanova.fitting.robust import Sandwich
 from ssanova.formula.reader import Reader
 from ssanova.formula.terms import Factor, Formula
-from ssanova.formula.weights import Weighting
+from ssanova.formula.weights import Weighting, precisions_of
 from ssanova.inference.uncertainty import Doubt, is_weak, over_variances
 from ssanova.missing.expansion import Covariates
 from ssanova.solver.averaging import widening
@@ -24,6 +25,7 @@ from ssanova.solver.ends import has_free_scale
 from ssanova.solver.identifiability import confounded
 from ssanova.solver.posterior import Posterior, system_for_errors
 from ssanova.solver.problem import Predictor, Problem, Task
+from ssanova.solver.propagation import Sites
 from ssanova.solver.system import System
 from ssanova.solver.tuning import State, by_reml
 from ssanova.structure.design import RESIDUAL, Design
@@ -105,14 +107,10 @@ class Fitted:
         """Whether `extent` is the fitted rows, and not a sample of them."""
         return len(self.extent) == self.dataset.counts.used
 
-    @cached_property
-    def is_propagated(self) -> bool:
-        return self.task.propagated
-
     @property
     def may_compile(self) -> bool:
         """Whether predictions may use the compiled loops."""
-        return self.design.layout is None and not self.is_propagated
+        return self.design.layout is None and not self.propagated
 
     @cached_property
     def design(self) -> Design:
@@ -125,6 +123,16 @@ class Fitted:
     @cached_property
     def family(self) -> Family:
         return self.estimate.state.likelihood.family
+
+    @cached_property
+    def propagated(self) -> bool:
+        """Whether the fit is by expectation propagation."""
+        return isinstance(self.estimate.state.likelihood, Sites)
+
+    @property
+    def random_terms(self) -> list[int]:
+        """Those whose effects are draws and not functions. Under propagation, a kernel's are draws too."""
+        return [t for t in self.variance_weights if self.formula.terms[t].random or self.propagated]
 
     @cached_property
     def scale(self) -> float:
@@ -150,6 +158,12 @@ class Fitted:
             return self.sandwich.clusters - 1
         return max(self.df_resid, 1) if self.estimate.scale_is_estimated or self.sandwich else np.inf
 
+    @cached_property
+    def has_distribution(self) -> bool:
+        """Whether the family describes more than the mean and variance. For counts, they must be whole."""
+        frame, discrete = self.dataset.frame, self.family.distribution.discrete
+        return not discrete or is_whole(self.reader.response.encode(frame) * precisions_of(frame))
+
     @property
     def effect_name(self) -> str:
         """What the linear predictor measures."""
@@ -170,6 +184,10 @@ class Fitted:
         """The same for the effects that stand for the rows' overdispersion; all zero without those."""
         return np.append(self.design.subspaces_of(RESIDUAL), 0.0)
 
+    @property
+    def row_variance(self) -> float:
+        return float(self.prior_scale * self.row_weights[:-1] @ np.exp(-self.system.rho))
+
     @cached_property
     def reml_state(self) -> State:
         """REML's nearest minimum, from which tests and the intervals of variances start."""
@@ -187,14 +205,16 @@ class Fitted:
         residual = (has_free_scale(state) and self.df_resid > 1) or self.family.distribution.binary
         found = confounded(self.problem(), state, chosen, residual)
         terms = [term for term, own in self.variance_weights.items() if own @ found]
-        return terms + [RESIDUAL] * bool(found[-1] or self.row_weights @ found)
+        terms += [RESIDUAL] * bool(found[-1] or self.row_weights @ found)
+        # A split among one term's own shapes is never shown.
+        return terms if len(terms) != 1 or found[:-1][design.subspaces_of(terms[0])].all() else []
 
     @cached_property
     def doubt(self) -> Doubt | None:
         """The errors of the random terms' variances, if there are any."""
-        if self.design.layout is None and not self.task.propagated:
+        if self.design.layout is None and not self.propagated:
             return None
-        chosen = self.design.prior.random | (self.task.propagated & (self.design.component_sizes > 0))
+        chosen = self.design.of_draws(self.propagated)
         return Doubt.of(self.estimate.state, self.posterior.system, chosen, self.error_freedom)
 
     def freedom(self, rows: Array, added: Callable[[Array], Array] | None = None) -> Array:
@@ -211,10 +231,10 @@ class Fitted:
     def _over_variances(self) -> Posterior:
         if self.doubt is None:
             return self.posterior
-        terms = [t for t in self.variance_weights if self.formula.terms[t].random or self.task.propagated]
+        terms = self.random_terms
         # A term that only repeats the residual or the unpenalised terms has an arbitrary variance.
         if any(is_weak(self.variance_weights[term], self.system, self.doubt) for term in terms):
-            lone = set(self.unidentified) - {RESIDUAL} if self.task.propagated else set(self.unidentified)
+            lone = set(self.unidentified) - {RESIDUAL} if self.propagated else set(self.unidentified)
             terms = [term for term in terms if {term} != lone]
         weights = [self.variance_weights[term] for term in terms]
         return over_variances(self.problem(), self.reml_state, self.posterior, self.doubt, weights)
@@ -227,7 +247,7 @@ class Fitted:
         """
         if any(span.part.lone and any(span.part.smooth) for span in self.design.subspaces):
             return self.scale * self.averaged_posterior.dense_covariance
-        return self.scale * (self._over_variances if self.task.propagated else self.posterior).dense_covariance
+        return self.scale * (self._over_variances if self.propagated else self.posterior).dense_covariance
 
     @cached_property
     def averaged_posterior(self) -> Posterior:
@@ -238,10 +258,15 @@ class Fitted:
             self.design, state, self.estimate.noise_ratios, self.estimate.choices, lowest
         )
         averaged = self._over_variances.widened(added)
-        if self.doubt is not None or not (len(self.system.rho) or self.sandwich):
+        if not self.widens_for_scale:
             return averaged
         # The scale is as uncertain as they are, which gives a t distribution's variance.
         return averaged.widened(averaged.covariance * 2 / (max(self.error_freedom, 3) - 2))
+
+    @property
+    def widens_for_scale(self) -> bool:
+        """Whether `averaged_posterior` allows for the error of the scale, so that Student's t need not."""
+        return self.doubt is None and bool(len(self.system.rho) or self.sandwich)
 
     @property
     def labels(self) -> dict[int, str]:
@@ -260,6 +285,10 @@ class Fitted:
         """The factors of the terms among these components."""
         terms = [self.formula.terms[c] for c in components if 0 <= c < len(self.formula.terms)]
         return list(dict.fromkeys(factor for term in terms for factor in term.factors))
+
+    def columns(self, components: Collection[int]) -> list[str]:
+        """The columns that these components need."""
+        return self.reader.columns(self.factors(components) + self.offsets(components))
 
     def offsets(self, components: Iterable[int]) -> list[Factor]:
         """The offsets among these components."""

@@ -17,6 +17,7 @@ from ssanova.inference.bands import (
     simultaneous_critical,
     student_critical,
 )
+from ssanova.inference.draws import MAX_COVARIANCE, Errors, check_size
 from ssanova.inference.fitted import Fitted
 from ssanova.inference.functional import Functional, Points
 from ssanova.inference.locations import Locations
@@ -66,7 +67,9 @@ class Prediction:
             variance = functional.variance(mixed, rows)
             if unknown.matters:
                 variance = unknown.with_own_doubt(functional, mixed, rows, averaged, variance)
-            return np.array([averaged, mean, np.sqrt(variance), spread, functional.freedom(mixed, rows), outer])
+            return np.array(
+                [averaged, mean, np.sqrt(variance), spread, functional.freedom(mixed, rows), outer]
+            )
 
         self._is_individual = unknown.is_individual
         pieces = locations.map(moments, functional.builder.chunk_size)
@@ -102,6 +105,14 @@ class Prediction:
             se *= family.spread_over_first_order(self.linear, error)
         return pd.Series(se, self._locations.index, name="mean_se", copy=False)
 
+    def linear_variance(self, critical: float = 0) -> Array:
+        """That of a new row's own linear predictor, over the values of any missing covariates too.
+
+        It is widened so that a normal `critical` value reaches as far as Student's t would.
+        """
+        error, spread, freedom, _ = self._uncertainty
+        return (error * (student_critical(critical, freedom) / critical if critical else 1)) ** 2 + spread
+
     def summary_frame(
         self, alpha: float = 0.05, simultaneous: bool = False, *, seed: int = 0
     ) -> pd.DataFrame:
@@ -123,11 +134,9 @@ class Prediction:
             `obs_ci_lower` and `obs_ci_upper`, which are pointwise intervals for a new response. If the fit
             had `weights`, the new rows must have their column for these.
         """
-        pointwise, (se, spread, freedom, outer) = pointwise_critical(alpha), self._uncertainty
+        pointwise, (se, _, freedom, outer) = pointwise_critical(alpha), self._uncertainty
         reach = se * student_critical(self._simultaneous(alpha, seed) if simultaneous else pointwise, freedom)
-        ends = [
-            self._family.averaged_mean(self.linear + side * reach, outer) for side in (-1, 1)
-        ]
+        ends = [self._family.averaged_mean(self.linear + side * reach, outer) for side in (-1, 1)]
         columns = {
             "mean": self._mean,
             "mean_se": self.se_mean.to_numpy(),
@@ -136,7 +145,7 @@ class Prediction:
         }
         if self._noise is not None:
             # The noise is far better known than a new subject's variance, which few subjects determine.
-            reach = np.sqrt((se * student_critical(pointwise, freedom)) ** 2 + pointwise**2 * (spread + self._noise))
+            reach = pointwise * np.sqrt(self.linear_variance(pointwise) + self._noise)
             columns |= {"obs_ci_lower": self.linear - reach, "obs_ci_upper": self.linear + reach}
         return pd.DataFrame(
             np.array(list(columns.values())).T, self._locations.index, list(columns), copy=False
@@ -147,29 +156,59 @@ class Prediction:
         return self.summary_frame(alpha)[["mean_ci_lower", "mean_ci_upper"]].to_numpy()
 
     @single_threaded_blas()
+    def cov(self) -> pd.DataFrame:
+        """The covariance of the estimates, for at most 10,000 rows. Its diagonal is `se_mean` squared."""
+        index, present = self._locations.index, self._locations.present
+        _check_rows("A covariance", len(index), MAX_COVARIANCE)
+        covariance = np.full((len(index), len(index)), np.nan)
+        if present.any():
+            deviations = self.se_mean.to_numpy() * np.sign(self._family.link.slope(self.linear))
+            covariance[np.ix_(present, present)] = self._errors().scaled_to(deviations[present]).covariance()
+        return pd.DataFrame(covariance, index, index, copy=False)
+
+    @single_threaded_blas()
+    def draws(self, size: int, *, seed: int = 0) -> pd.DataFrame:
+        """Draws from the posterior, a column for each, for at most 50,000 rows."""
+        index, present = self._locations.index, self._locations.present
+        check_size(size, len(index))
+        _check_rows("A draw", present.sum(), MAX_SIMULTANEOUS)
+        drawn = np.full((len(index), size), np.nan)
+        if present.any():
+            errors = self._errors().scaled_to(self._uncertainty[0][present]).drawn(size, seed)
+            for row, own in zip(np.flatnonzero(present), errors, strict=True):
+                drawn[row] = self._family.averaged_mean(self.linear[row] + own, self._uncertainty[3][row])
+        return pd.DataFrame(drawn, index, pd.RangeIndex(size, name="draw"), copy=False)
+
+    @single_threaded_blas()
     def _simultaneous(self, alpha: float, seed: int) -> float:
+        _check_rows("A simultaneous band", count := self._locations.present.sum(), MAX_SIMULTANEOUS)
+        return simultaneous_critical(self._errors(), alpha, seed) if count else np.nan
+
+    def _errors(self) -> Errors:
+        """Those of the present rows, on the link scale."""
         locations, functional = self._locations, self._functional(sparse=False)
-        if (count := locations.present.sum()) > MAX_SIMULTANEOUS:
-            raise SSANOVAError(f"A simultaneous band has {count:,} rows; the limit is {MAX_SIMULTANEOUS:,}.")
 
         def roots(points: Points) -> tuple[Any, ...]:
             points = self._averaged(functional.mean(functional.rows(points)) + points.offset, points)[2]
             return functional.roots(points)
 
-        if count == 0:
-            return np.nan
         # A new subject's rows must lie in one chunk to move together.
         dense, sparse, own = zip(*locations.map(roots, MAX_SIMULTANEOUS), strict=True)
         for piece in sparse:
             piece.resize(piece.shape[0], max(other.shape[1] for other in sparse))
         stacked = scipy.sparse.vstack(sparse, format="csr")
-        return simultaneous_critical(np.vstack(dense), stacked, np.concatenate(own), alpha, seed)
+        return Errors(np.vstack(dense), stacked, np.concatenate(own))
 
     def __repr__(self) -> str:
         return repr(self.summary_frame())
 
     def _repr_html_(self) -> str:
         return self.summary_frame()._repr_html_()
+
+
+def _check_rows(what: str, count: int, limit: int) -> None:
+    if count > limit:
+        raise SSANOVAError(f"{what} has {count:,} rows; the limit is {limit:,}.")
 
 
 def predict(
@@ -181,21 +220,22 @@ def predict(
     on_mean = which == "mean" or (which is None and terms is None)
     new = None if new is None else as_pandas(new, "the new data")
     whole = posterior is not None and fitted.family.quadratic and len(components) == len(fitted.labels)
-    noise = _new_noise(fitted, new) if whole else None
+    precisions = new_precisions(fitted, new) if whole else None
+    noise = None if precisions is None else fitted.scale / precisions
     family = fitted.family if on_mean else LINK_SCALE
     return Prediction(Locations.of(fitted, new, components), components, posterior, family, noise)
 
 
-def _new_noise(fitted: Fitted, new: pd.DataFrame | None) -> Array | float | None:
-    """The variance of new responses, unless it depends on weights that they lack."""
+def new_precisions(fitted: Fitted, new: pd.DataFrame | None) -> Array | float | None:
+    """Those of new responses, unless they lack the weights' column."""
     if not fitted.weighting.has_precisions:
-        return fitted.scale
+        return 1.0
     if new is None:
-        return fitted.scale / precisions_of(fitted.dataset.frame)
+        return precisions_of(fitted.dataset.frame)
     if (name := fitted.weighting.columns.get("weights")) is None or name not in new:
         return None
     weights = as_numbers(new[name], name)
-    return fitted.scale / np.where(weights > 0, weights, np.nan)
+    return np.where(weights > 0, weights, np.nan)
 
 
 def component_table(fitted: Fitted, new: Any, components: Sequence[int] | None = None) -> pd.DataFrame:

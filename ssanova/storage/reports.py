@@ -4,7 +4,16 @@ from typing import Any
 
 ATTRIBUTES = ("terms", "nobs", "edf", "df_resid", "scale", "converged", "dispersion", "ar1")
 SAVED_ALPHA = 0.05
-_PROPERTIES = ("params", "param_df", "pvalues", "deviance", "llf", "aic")
+_PROPERTIES = (
+    "params",
+    "param_df",
+    "pvalues",
+    "deviance",
+    "llf",
+    "aic",
+    "deviance_explained",
+    "rsquared_adj",
+)
 _TABLES = ("cov_params", "smoothing", "search")
 REPORTS = (*ATTRIBUTES, *_PROPERTIES, *_TABLES, "anova", "variance_components", "summary")
 

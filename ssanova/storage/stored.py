@@ -16,7 +16,7 @@ from ssanova.support.errors import SSANOVAError
 
 _AS_THEY_ARE = """
     reader family weighting covariates scale prior_scale edf error_freedom doubt
-    variance_weights row_weights is_propagated
+    variance_weights row_weights propagated has_distribution
 """.split()  # noqa: SIM905
 
 

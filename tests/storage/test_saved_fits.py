@@ -86,6 +86,20 @@ def test_effects_differences_and_covariances_survive(tmp_path):
     assert_frame_equal(*tables)
 
 
+@pytest.mark.parametrize("name", ["series", "binary", "negative binomial", "counts"])
+@pytest.mark.filterwarnings("ignore:Extrapolating")
+def test_so_do_the_answers_that_need_no_rows(name, tmp_path):
+    new, loaded = study()[1], through_a_file(fitted(name), tmp_path)
+    for answer in (
+        lambda fit: fit.contrast({"x": 0.3}, {"x": 0.8}),
+        lambda fit: fit.effect("s(x)", reference=0.5),
+        lambda fit: fit.derivative("x", simultaneous=False).table,
+        lambda fit: fit.predict_quantiles(new, [0.1, 0.9]),
+        lambda fit: fit.get_prediction(new).cov(),
+    ):
+        assert_frame_equal(answer(loaded), answer(fitted(name)), rtol=1e-6)
+
+
 def test_many_rows_make_a_small_file_that_predicts_in_a_fresh_process(tmp_path):
     rng = np.random.default_rng(0)
     data = pd.DataFrame(rng.random((100_000, 3)), columns=["x", "z", "y"])
@@ -230,6 +244,10 @@ def test_a_failed_save_leaves_the_older_file(tmp_path, monkeypatch):
     [
         lambda fit: fit.predict(),
         lambda fit: fit.resid,
+        lambda fit: fit.check(),
+        lambda fit: fit.test("y ~ s(x)"),
+        lambda fit: fit.plot(residuals=True),
+        lambda fit: fit.contrast({"x": 0.2}, {"x": 0.4}),
         lambda fit: fit.plot_diagnostics(),
         lambda fit: fit.plot_prediction("x"),
         lambda fit: fit.project(["s(x)"]),
