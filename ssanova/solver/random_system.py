@@ -53,7 +53,7 @@ class RandomEquations(Equations):
 
 
 class Elimination:
-    """C's `values` and `factor`, F and the working response's column as `solved`, and the `reduced` dense products."""
+    """C's `values` and `factor`, F and the working response's column as `solved`, and what is `reduced`."""
 
     def __init__(self, equations: RandomEquations, rho: Array) -> None:
         self._layout, pattern = (layout := equations.layout), layout.pattern

@@ -97,7 +97,7 @@ KINDS = {
     "spelling": Kind(Spelling, "columns _written"),
     "factor": Kind(Factor, "call arguments options label period by id correlated"),
     "term": Kind(Term, "factors multiplier"),
-    "formula": Kind(Formula, "text spelling terms offsets factors"),
+    "formula": Kind(Formula, "text spelling response intercept terms offsets factors"),
     "family": Kind(
         Family,
         "",
