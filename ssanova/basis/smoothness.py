@@ -137,6 +137,8 @@ class FlexibleMarginal(SplineMarginal):
         self.flexible = self
         if domain.period is None:
             self._prepare_ends(domain.data)
+        if domain.period is None and domain.uniform:
+            self.transform = self.transform - self._uniform_means()
 
     def _prepare_ends(self, data: Empirical) -> None:
         ends, outward = self.axis(self.axis.ends), np.array([-1, 1])
@@ -148,6 +150,17 @@ class FlexibleMarginal(SplineMarginal):
         here, *inner = (self._b_splines(ends - outward * step) @ self.transform for step in (0, *steps))
         beyond = [here + (here - own) / step[:, None] for own, step in zip(inner, steps, strict=True)]
         self.transform = np.vstack([self.transform, *np.stack([here, *beyond], axis=1)])
+
+    def _uniform_means(self) -> Array:
+        """Over the whole axis, in whose margins the damping has changed the functions."""
+        (low, high), outward = self.reached, np.geomspace(1e-6, 1, 30)
+        cuts = np.unique(
+            np.concatenate([self.knots, self.reached, low * (1 - outward), high + (1 - high) * outward])
+        )
+        (nodes, weights), widths = np.polynomial.legendre.leggauss(3), np.diff(cuts)[:, None]
+        first, local = self._local_at((cuts[:-1, None] + widths * (nodes + 1) / 2).ravel())
+        places, shares = first + np.arange(self.width)[:, None], local * (widths * weights / 2).ravel()
+        return np.bincount(places.ravel(), shares.ravel(), len(self.transform)) @ self.transform
 
     def _for_eigenfunctions(self, products: Array) -> Array:
         """The gaps count a little, so that the first eigenfunctions also show what a curve does there."""

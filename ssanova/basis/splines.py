@@ -189,7 +189,10 @@ class SplineMarginal(Marginal):
         self.pieces = self._pieces()
 
     def local(self, values: Array) -> tuple[Array, Array]:
-        unit, (low, high) = self.axis(values), self.reached
+        return self._local_at(self.axis(values))
+
+    def _local_at(self, unit: Array) -> tuple[Array, Array]:
+        low, high = self.reached
         if unit.min() >= low and unit.max() <= high:
             return self._local_inside(unit)
         inside = unit.clip(low, high)

@@ -33,10 +33,15 @@ def contrast_table(
     check_choice("kind", kind, ("difference", "ratio"))
     check_choice("which", which, (None, "mean", "linear"))
     sides, family = [_setting(fitted, a, "a"), _setting(fitted, b, "b")], fitted.family
-    if kind == "ratio" and which != "mean" and family.link.ratio is None:
+    if kind == "ratio" and fitted.response_is_logged:
+        if which == "mean":
+            raise SSANOVAError(
+                'The response is a logarithm. Remove which="mean", for a ratio of geometric means.'
+            )
+    elif kind == "ratio" and which != "mean" and family.link.ratio is None:
         raise SSANOVAError(
             f"Under the {family.link.name} link, a difference is not the log of a ratio. For the ratio of "
-            'the adjusted means, pass which="mean".'
+            f'the adjusted means of {fitted.reader.response.name}, pass which="mean".'
         )
     inner = family if which == "mean" else LINK_SCALE
     link = LINKS["log" if (kind, which) == ("ratio", "mean") else "identity"]

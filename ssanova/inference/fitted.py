@@ -1,5 +1,6 @@
 """Everything that a finished fit knows."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -165,6 +166,11 @@ class Fitted:
         return not discrete or is_whole(self.reader.response.encode(frame) * precisions_of(frame))
 
     @property
+    def response_is_logged(self) -> bool:
+        """Whether the formula takes the response's natural logarithm, so that effects are logs of ratios."""
+        return self.family.quadratic and bool(re.fullmatch(r"(np\.)?log\(.*\)", self.reader.response.name))
+
+    @property
     def effect_name(self) -> str:
         """What the linear predictor measures."""
         return self.family.link.quantity.format(self.reader.response.name)
@@ -263,7 +269,7 @@ class Fitted:
         # The scale is as uncertain as they are, which gives a t distribution's variance.
         return averaged.widened(averaged.covariance * 2 / (max(self.error_freedom, 3) - 2))
 
-    @property
+    @cached_property
     def widens_for_scale(self) -> bool:
         """Whether `averaged_posterior` allows for the error of the scale, so that Student's t need not."""
         return self.doubt is None and bool(len(self.system.rho) or self.sandwich)

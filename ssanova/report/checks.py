@@ -26,9 +26,10 @@ from ssanova.inference.standardised import LeftOut
 from ssanova.support.arrays import Array
 from ssanova.support.errors import listing
 
-_LEVEL = 0.01  # Of each test. Six of them then raise a false alarm on at most about 6% of sound models.
+_LEVEL = 0.01  # Of each test. Seven of them then raise a false alarm on at most 7% of sound models.
 _FEWEST_ROWS, _FEWEST_IN_A_GROUP = 20, 10
 # The least departures that matter.
+_BEND = 0.02
 _DISPERSION, _ZEROS, _SPREAD, _KURTOSIS, _SKEWNESS, _CORRELATION, _CONCURVITY = (
     1.25,
     1.2,
@@ -50,6 +51,7 @@ class Verdict(NamedTuple):
 def check_table(fitted: Fitted, seed: int) -> pd.DataFrame:
     noise = _Noise(Residuals(fitted), seed)
     tests = {
+        "linearity": noise.linearity,
         "dispersion": noise.dispersion,
         "zeros": noise.zeros,
         "equal variance": noise.equal_variance,
@@ -78,9 +80,35 @@ class _Noise:
         self.is_binary = fitted.family.is_probability and np.isin(residuals.response, (0, 1)).all()
         self.is_binary &= residuals.weights.max() <= 1
         self.is_quasi = self.distribution.discrete and fitted.estimate.scale_rule is ScaleRule.ESTIMATED
+        self.may_be_logged = residuals.response.min() > 0 and not fitted.response_is_logged
         # Counts whose variance follows from their mean, with no parameter to widen it.
         self.is_poisson = self.distribution.discrete and self.distribution.means == POSITIVE
         self.is_poisson &= not self.distribution.hyperparameters
+
+    def linearity(self) -> Verdict:
+        """The largest share of the residuals' variance that a straight term's variable explains."""
+        fitted, scores, rows = self.fitted, self.left_out.scores, self.left_out.rows[self.left_out.typical]
+        reader, found = fitted.reader, []
+        curved = reader.columns(
+            f for f in fitted.formula.factors if f.call or not reader.expressions[f][0].is_column
+        )
+        for name in reader.columns(fitted.formula.factors):
+            if (
+                name in curved
+                or not is_continuous(fitted, name)
+                or (fitted.sandwich and fitted.sandwich.clusters)
+            ):
+                continue
+            parts = _equal_parts(
+                as_numbers(fitted.dataset.frame[name].iloc[rows], name), int(np.clip(self.count // 15, 3, 8))
+            )
+            if own := _one_way(scores, parts):
+                found.append((own.pvalue, own.share, name))
+        if not found:
+            return Verdict()
+        pvalue, share, name = min(found)
+        fails = pvalue * len(found) < _LEVEL and share > _BEND
+        return Verdict(share, f"The effect of {name} is not a straight line. Write s({name})." * int(fails))
 
     def dispersion(self) -> Verdict:
         """The variance over that which the family, or `scale=`, states."""
@@ -152,7 +180,7 @@ class _Noise:
         if self.is_binary:
             return Verdict()
         sizes = np.abs(self.left_out.scores - np.median(self.left_out.scores))
-        found = [(*own, name) for name, codes in self._groupings() if (own := _levene(sizes, codes))]
+        found = [(*own[:2], name) for name, codes in self._groupings() if (own := _one_way(sizes, codes))]
         if not found:
             return Verdict()
         failing = [own for own in found if own[0] * len(found) < _LEVEL and own[1] > _SPREAD]
@@ -163,7 +191,7 @@ class _Noise:
         if any(own[2] is None for own in failing) and self.residuals.response.min() >= 0:
             if self.is_poisson:
                 remedies.append('family="negative_binomial"')
-            elif self.distribution.quadratic and self.residuals.response.min() > 0:
+            elif self.distribution.quadratic and self.may_be_logged:
                 remedies.append('family="gamma"')
         if not fitted.dataset.series and fitted.task.row_count == fitted.dataset.counts.used:
             remedies.append('cov_type="robust"')
@@ -185,13 +213,13 @@ class _Noise:
             linear = Prediction(Locations.of(fitted, None, population), population, None, LINK_SCALE).linear[
                 rows
             ]
-        yield None, _quarters(linear.round(10))
+        yield None, _equal_parts(linear.round(10))
         if fitted.weighting.has_precisions:
-            yield "the weights", _quarters(self.residuals.weights[rows])
+            yield "the weights", _equal_parts(self.residuals.weights[rows])
         for name in fitted.reader.columns(factors):
             column = frame[name].iloc[rows]
             if is_continuous(fitted, name) and kind_of(column) != "label":
-                yield name, _quarters(as_numbers(column, name))
+                yield name, _equal_parts(as_numbers(column, name))
             elif name not in id_columns(fitted, factors):
                 yield name, pd.factorize(column)[0]
 
@@ -212,12 +240,7 @@ class _Noise:
         )
         if self.is_poisson:
             remedy = 'Try family="negative_binomial".'
-        elif (
-            is_skewed
-            and skewness > 0
-            and self.residuals.response.min() > 0
-            and not self.distribution.discrete
-        ):
+        elif is_skewed and skewness > 0 and self.may_be_logged and not self.distribution.discrete:
             remedy = 'Try family="gamma", or model' if self.distribution.quadratic else "Model"
             remedy += f" np.log({self.name})" + (
                 "." if self.distribution.quadratic else ' with family="gaussian".'
@@ -278,21 +301,28 @@ class _Noise:
         return f"{curve}If {time} is time, pass cluster= with long blocks of it."
 
 
-def _quarters(numbers: Array) -> Array:
-    edges = np.unique(np.quantile(numbers, [0.25, 0.5, 0.75]))
+def _equal_parts(numbers: Array, count: int = 4) -> Array:
+    edges = np.unique(np.quantile(numbers, np.arange(1, count) / count))
     return np.searchsorted(edges, numbers, "left" if edges[0] == numbers.min() else "right")
 
 
-def _levene(sizes: Array, codes: Array) -> tuple[float, float] | None:
-    """The p-value of equal mean sizes in the groups that are large enough, and the largest over the least."""
+class _OneWay(NamedTuple):
+    pvalue: float
+    ratio: float  # Of the largest mean to the least.
+    share: float  # Of the variance, between the groups.
+
+
+def _one_way(values: Array, codes: Array) -> _OneWay | None:
+    """The test of equal means, in the groups that are large enough."""
     kept = np.bincount(codes)[codes] >= _FEWEST_IN_A_GROUP
-    sizes, codes = sizes[kept], np.unique(codes[kept], return_inverse=True)[1]
+    values, codes = values[kept], np.unique(codes[kept], return_inverse=True)[1]
     if len(counts := np.bincount(codes)) < 2:
         return None
-    means, freedoms = np.bincount(codes, sizes) / counts, (len(counts) - 1, len(sizes) - len(counts))
-    between, within = counts @ (means - sizes.mean()) ** 2, np.sum((sizes - means[codes]) ** 2)
+    means, freedoms = np.bincount(codes, values) / counts, (len(counts) - 1, len(values) - len(counts))
+    between, within = counts @ (means - values.mean()) ** 2, np.sum((values - means[codes]) ** 2)
     with np.errstate(divide="ignore", invalid="ignore"):
-        return fdtrc(*freedoms, between / within * freedoms[1] / freedoms[0]), means.max() / means.min()
+        pvalue = fdtrc(*freedoms, between / within * freedoms[1] / freedoms[0])
+        return _OneWay(pvalue, means.max() / means.min(), between / (between + within))
 
 
 def _rank(fitted: Fitted) -> Verdict:

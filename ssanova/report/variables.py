@@ -55,7 +55,9 @@ class TermVariables:
         name, ratio = self.fitted.effect_name, self.fitted.family.link.ratio
         if not self.as_ratio:
             return f"Effect on {name}"
-        return f"exp(effect on {name})" if ratio is None else ratio.format(self.fitted.reader.response.name)
+        if ratio is None:
+            return f"exp(effect on {name})"
+        return ratio.format(self.fitted.reader.response.name) + ", against the average" * (not self.reference)
 
     def effect(self, grid: pd.DataFrame, weights: Sequence[float] = ()) -> Prediction:
         """On the link scale, against the reference."""

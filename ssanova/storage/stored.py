@@ -16,7 +16,7 @@ from ssanova.support.errors import SSANOVAError
 
 _AS_THEY_ARE = """
     reader family weighting covariates scale prior_scale edf error_freedom doubt
-    variance_weights row_weights propagated has_distribution
+    variance_weights row_weights propagated has_distribution widens_for_scale
 """.split()  # noqa: SIM905
 
 
@@ -92,7 +92,7 @@ class StoredFit(Fitted):
     def _refuse(self) -> NoReturn:
         raise SSANOVAError(
             "That needs the fitted rows, which a saved fit does not hold. It predicts at new rows, and shows "
-            "its tables and terms. For the rest, fit the model again."
+            "its tables and terms. For a contrast, name every variable that interacts with those compared."
         )
 
     dataset = task = estimate = options = sandwich = property(_refuse)  # type: ignore[assignment]

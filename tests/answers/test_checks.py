@@ -9,6 +9,7 @@ from benchmarks.calibration.checks import SOUND, VIOLATIONS, Case
 from ssanova.fitting import ranks
 
 ROWS = [
+    "linearity",
     "dispersion",
     "zeros",
     "equal variance",
@@ -170,3 +171,11 @@ def test_an_exact_or_tiny_fit_has_no_noise_to_check():
     for data in ({"x": x, "y": 2 * x}, {"x": x[:5], "y": np.cos(40 * x[:5])}):
         table = ssa.fit("y ~ x", data).check()
         assert table["ok"].all() and table["value"][:6].isna().all()
+
+
+def test_a_line_through_a_curve_is_told_to_bend():
+    rng = np.random.default_rng(0)
+    x, z = rng.random((2, 200))
+    data = {"x": x, "z": z, "y": rng.normal(np.sin(6 * x) + z, 0.5)}
+    assert "Write s(x)" in ssa.fit("y ~ x + z", data).check().loc["linearity", "advice"]
+    assert ssa.fit("y ~ s(x) + z", data).check()["ok"].all()

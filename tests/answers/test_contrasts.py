@@ -162,3 +162,13 @@ def test_an_empty_cell_is_refused_and_extrapolation_warns():
         fit.contrast({"g": "c"}, {"g": "a"})
     with pytest.warns(ssa.SSANOVAWarning, match="in 1 of the new rows"):
         fit.contrast({"x": 2}, B)
+
+
+def test_a_logged_response_has_a_ratio_of_geometric_means():
+    rng = np.random.default_rng(0)
+    x = rng.random(200)
+    fit = ssa.fit("np.log(y) ~ x", {"x": x, "y": rng.lognormal(3 + x, 0.1)})
+    ratio = fit.contrast({"x": 0.9}, {"x": 0.4}, kind="ratio")["mean"].item()
+    assert ratio == pytest.approx(np.exp(fit.params["x"] / 2))
+    with pytest.raises(ssa.SSANOVAError, match="geometric"):
+        fit.contrast({"x": 0.9}, {"x": 0.4}, kind="ratio", which="mean")
