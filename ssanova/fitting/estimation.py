@@ -18,6 +18,7 @@ from ssanova.fitting.learning import NoiseRatios, learnt
 from ssanova.fitting.noise import NoiseModel
 from ssanova.fitting.omitted import ResidualGrids
 from ssanova.fitting.options import Options
+from ssanova.fitting.random_shapes import without_idle_correlations
 from ssanova.fitting.ranks import first_ranks, is_noise_free, wanted_ranks, within_limits
 from ssanova.fitting.residuals import Residuals, carried, residuals_of
 from ssanova.fitting.row_effects import with_row_effects, without_idle_row_effects
@@ -185,6 +186,8 @@ class _Search:
             fit = self._with_learnt_smoothness(fit, residuals)
         if self.options.method == "reml" and (stiffer := _stiffened(fit, pilot)) is not fit.state:
             fit = self._finished(fit._replace(state=stiffer).noted(_STIFFENED))
+        if (plainer := without_idle_correlations(fit.problem, fit.design, fit.state)) is not fit.state:
+            fit = self._finished(fit._replace(state=plainer).noted("uncorrelated the shapes"))
         if fit is not pilot:
             residuals = carried(residuals, pilot.state, fit.state, self.noise) or self._residuals(fit)
         fit = fit._replace(state=without_idle_row_effects(fit.problem, fit.design, fit.state))

@@ -318,3 +318,16 @@ def test_a_profile_leaves_a_correlation_of_one():
 
     rise = minimize(at_limit, [0.1, 0.3, 1]).fun - criterion(fitted.to_numpy(), fit.scale)
     assert rise == pytest.approx(3.84, abs=0.15)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_chance_correlations_of_shapes_do_not_move_a_difference(seed):
+    rng, (who, t) = np.random.default_rng(seed), np.indices((20, 8)).reshape(2, -1)
+    y = rng.normal(rng.normal(size=20)[who] / 2 + rng.normal(size=20)[who] * t, 0.5)
+    fit = ssa.fit(
+        "y ~ s(t)*arm + s(t)*re(who)", {"who": who, "t": t, "arm": np.where(who < 10, "a", "b"), "y": y}
+    )
+    found, last = fit.difference("t", "arm", "a", "b").table.iloc[-1], y[t == 7].reshape(2, -1)
+    error = np.sqrt(last.var(axis=1, ddof=1).sum() / 10)
+    assert found["mean"] == pytest.approx(last[0].mean() - last[1].mean(), abs=error / 5)
+    assert found["mean_se"] == pytest.approx(error, rel=0.1)
