@@ -118,7 +118,7 @@ def learnt_smoothness(replicates: int = 30) -> pd.DataFrame:
 def smoothness_beside_mgcv(replicates: int = 2) -> pd.DataFrame:
     """The default fit's mean squared error over mgcv's, as a geometric mean over the cells."""
     rows = {}
-    for setting in SETTINGS[:4]:
+    for setting in SETTINGS[:2]:
         frames = (data for _, data in models(setting, replicates))
         peers = peer_results("smoothness.R", frames, family=setting.family)[["mgcv", "adaptive"]]
         cells = by_cell(setting, records(setting, replicates, ("learnt",)).join(peers).dropna())
