@@ -55,8 +55,6 @@ class LoadedResults(SSANOVAResults):
     def _as_saved(self, name: str, alpha: float) -> Any:
         if alpha != SAVED_ALPHA:
             raise SSANOVAError(f"A saved fit has {name}() only at alpha={SAVED_ALPHA}.")
-        if self._reports[name] is None:
-            raise SSANOVAError("The model has no variance components.")
         return self._reports[name]
 
     def save(self, path: str | PathLike[str]) -> None:

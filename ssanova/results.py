@@ -770,9 +770,7 @@ class SSANOVAResults:
         path : str or path
             A file that is there already is replaced, once the new one is whole.
         """
-        write_fit(
-            path, self._fitted, reports_of(self, self._whole_anova, bool(self._fitted.variance_weights))
-        )
+        write_fit(path, self._fitted, reports_of(self, self._whole_anova))
 
     def _repr_html_(self) -> str:
         from ssanova.report.summary import overview

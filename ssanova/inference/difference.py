@@ -24,6 +24,7 @@ from ssanova.inference.grids import (
     curve_points,
     id_columns,
     is_continuous,
+    joint_extent,
     variable_grid,
 )
 from ssanova.support.arrays import Array
@@ -70,7 +71,7 @@ def derivative_table(
     if not components:
         raise SSANOVAError(f"{x!r} is in no population term, so the population's curve is flat.")
     crossing = {name: value for name, value in settings.items() if name in fitted.columns(components)}
-    frame = fitted.extent[[x, *crossing]].dropna()
+    frame = joint_extent(fitted, [x, *crossing])
     rows = _rows_with(frame, crossing, np.arange(len(frame)), "The data have")
     if frame[x].iloc[rows].nunique() < 2:
         raise SSANOVAError(f"{x!r} has only one value{_where(crossing)}.")
@@ -106,7 +107,7 @@ def _shared_range(
     fitted: Fitted, x: str, group: str, levels: tuple[Any, Any], settings: dict[str, Any]
 ) -> pd.Series:
     """A grid over the values of `x` that both levels reach, among the rows at the settings."""
-    frame = fitted.extent[[x, group, *settings]].dropna()
+    frame = joint_extent(fitted, [x, group, *settings])
     numbers, ends = as_numbers(frame[x], x), []
     for level in levels:
         rows = np.flatnonzero(frame[group].isin([level]))

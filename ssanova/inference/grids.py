@@ -120,6 +120,12 @@ def variable_grid(fitted: Fitted, name: str, count: int, column: pd.Series | Non
     return pd.Series(from_numbers(steps, column), name=name)
 
 
+def joint_extent(fitted: Fitted, names: list[str]) -> pd.DataFrame:
+    """Where the data lie in some columns. A loaded fit that has no sketch of them together crosses them."""
+    rows = fitted.extent[names].dropna()
+    return rows if len(rows) else crossed([fitted.extent[name].dropna().drop_duplicates() for name in names])
+
+
 def crossed(pieces: Sequence[pd.DataFrame | pd.Series]) -> pd.DataFrame:
     """Every combination of the pieces' rows; the last piece varies fastest."""
     return reduce(lambda left, right: left.merge(right, how="cross"), map(pd.DataFrame, pieces))
@@ -140,7 +146,7 @@ def term_grid(fitted: Fitted, component: int) -> pd.DataFrame:
     count = _POINTS_BY_DIMENSION[min(len(continuous) + len(composite) + bool(ids), 4) - 1]
     if len(continuous) == 1 and count == CURVE_POINTS:
         count = curve_points(fitted, continuous[0], component)
-    pieces: list[Any] = [frame[ids].drop_duplicates()] if ids else []
+    pieces: list[Any] = [frame[ids].dropna().drop_duplicates().reset_index(drop=True)] if ids else []
     pieces += [variable_grid(fitted, name, count, term_column(fitted, component, name)) for name in single]
     if composite:
         pieces.append(rows_along(fitted, composite, count))

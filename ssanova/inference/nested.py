@@ -54,7 +54,7 @@ def _has_line(fitted: Fitted, factor: Any) -> bool:
 
 def nested_test(fitted: Fitted, text: Any) -> NestedTest:
     """Population terms and random ones have their own tests, which Fisher's method combines."""
-    design, reduced = fitted.design, fitted.formula.reduced(text)
+    design, reduced = fitted.estimate.design, fitted.formula.reduced(text)
     _refuse_other_setting(fitted.formula, reduced)
     columns, subspaces = design.terms >= 0, design.padded(design.dense_prior.random, False)
     subspaces &= ~design.subspaces_of(RESIDUAL)

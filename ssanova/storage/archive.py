@@ -20,7 +20,7 @@ FORMAT, VERSION = "ssanova fit", 1
 MAX_BYTES, MAX_DOCUMENT_BYTES = 2_000_000_000, 200_000_000  # Unpacked.
 _DOCUMENT = "fit.json"
 _SIGNS_OF_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, ValueError, TypeError)
-_SIGNS_OF_DAMAGE += (AttributeError, ArithmeticError, RuntimeError, MemoryError)  # type: ignore[assignment]
+_SIGNS_OF_DAMAGE += (AttributeError, ArithmeticError, RuntimeError, MemoryError, SyntaxError)  # type: ignore[assignment]
 
 
 def write_archive(path: Path, document: dict[str, Any], arrays: Sequence[Array]) -> None:

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ssanova.formula.expressions import Expression, Module, kept
 from ssanova.storage.safety import LISTED, outside_names
 from ssanova.storage.values import Encoder, Unstorable
 from ssanova.support.errors import SSANOVAError, listing
+
+_MOST_VALUES = 100
 
 
 def variables_of(expression: Expression, rows: int) -> dict[str, Any]:
@@ -21,7 +22,7 @@ def variables_of(expression: Expression, rows: int) -> dict[str, Any]:
             found["modules"][name] = value.name
         elif home := _home_of(value):
             found["functions"][name] = [home, value.__name__]
-        elif _is_plain(value, rows):
+        elif name.startswith("_summary") or _is_plain(value, rows):
             found["data"][name] = value
         else:
             found["outside"].append(name)
@@ -60,14 +61,18 @@ def _home_of(value: Any) -> str | None:
 
 
 def _is_plain(value: Any, rows: int) -> bool:
-    """A table, or anything as long as the data, may be the rows themselves."""
-    is_long = isinstance(value, list | tuple | np.ndarray | pd.Series) and np.shape(value)[:1] >= (rows,)
-    if is_long or isinstance(value, pd.DataFrame):
-        return False
-    if isinstance(value, dict):
-        return all(_is_plain(own, rows) for pair in value.items() for own in pair)
+    """Anything with many values may be the rows themselves."""
     try:
         Encoder()(value)
     except Unstorable:
         return False
-    return True
+    return _size(value) < min(rows, _MOST_VALUES)
+
+
+def _size(value: Any) -> float:
+    """How many values it holds. A dict's defaults are code, which no file holds."""
+    if isinstance(value, dict):
+        return np.inf if hasattr(value, "__missing__") else sum(map(_size, value.values()))
+    if isinstance(value, list | tuple | set | frozenset):
+        return sum(map(_size, value))
+    return len(value) if isinstance(value, range) else np.prod(getattr(value, "shape", ()))

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+# Every file of version 1 has these. A name that is added later needs a value for the files that lack it.
 ATTRIBUTES = ("terms", "nobs", "edf", "df_resid", "scale", "converged", "dispersion", "ar1")
 SAVED_ALPHA = 0.05
 _PROPERTIES = (
@@ -18,7 +19,7 @@ _TABLES = ("cov_params", "smoothing", "search")
 REPORTS = (*ATTRIBUTES, *_PROPERTIES, *_TABLES, "anova", "variance_components", "summary")
 
 
-def reports_of(results: Any, anova: Any, has_variances: bool) -> dict[str, Any]:
+def reports_of(results: Any, anova: Any) -> dict[str, Any]:
     """`anova` has half-widths of one standard error."""
     summary = results.summary(SAVED_ALPHA)
     tables = [[own.title, own.has_headers, own.aligns, own.data] for own in summary.tables]
@@ -26,7 +27,7 @@ def reports_of(results: Any, anova: Any, has_variances: bool) -> dict[str, Any]:
         **{name: getattr(results, name) for name in (*ATTRIBUTES, *_PROPERTIES)},
         **{name: getattr(results, name)() for name in _TABLES},
         "anova": anova,
-        "variance_components": results.variance_components(SAVED_ALPHA) if has_variances else None,
+        "variance_components": results.variance_components(SAVED_ALPHA),
         "summary": [summary.lead, tables, summary.notes],
     }
 

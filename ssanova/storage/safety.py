@@ -17,6 +17,7 @@ LISTED = {
     "numpy": [*_NUMPY.split(), *(name for name, own in vars(np).items() if isinstance(own, np.ufunc))],
     "pandas": ["Timedelta", "Timestamp", "cut", "to_datetime", "to_numeric"],
     "math": ["e", "pi", "tau"],
+    "scipy": [],
     "scipy.special": ["expit", "logit", "ndtr", "ndtri"],
 }
 _IN_MODULES = LISTED | {"contr": ["custom", "diff", "helmert", "poly", "SAS", "sum", "treatment"]}
@@ -40,7 +41,10 @@ def outside_names(code: str, label: str, data: Collection[str], modules: Mapping
 
     def visit(node: ast.AST) -> None:
         root, path = _dotted(node)
-        if isinstance(root, ast.Name) and root.id not in data:
+        if isinstance(root, ast.Name) and modules.get(root.id) == "scipy" and path[:1] == ["special"]:
+            if path[1:] not in [[name] for name in LISTED["scipy.special"]]:
+                raise _refusal(label, f"uses scipy.{'.'.join(path)}")
+        elif isinstance(root, ast.Name) and root.id not in data:
             is_listed = (
                 path[0] in _IN_MODULES.get(modules.get(root.id, ""), ()) if path else root.id in _NAMES
             )

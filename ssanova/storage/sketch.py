@@ -1,6 +1,6 @@
 """Stand-ins for the rows, from which a loaded fit lays out its grids and axes.
 
-For each term, its continuous columns are cut into cells. The sketch has one value in each occupied cell, for
+For each term, its continuous columns are cut into cells. The sketch has the middle of each occupied cell, for
 each combination of the term's levels, and roughly how many rows lie there. No two terms' sketches are linked.
 """
 
@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ssanova.formula.columns import as_numbers
+from ssanova.formula.columns import as_numbers, from_numbers
 from ssanova.inference.fitted import Fitted
 from ssanova.inference.grids import id_columns, is_composite, is_discrete, term_grid
 
 _CELLS_BY_DIMENSION = (100, 24, 8)  # So many even ones, cut again at as many quantiles.
-_STAND_INS = 2_000
+_STAND_INS, _ROWS_PER_CELL = 2_000, 10
 _NULLABLE = {"b": "boolean", "i": "Int64", "u": "UInt64"}
 
 
@@ -54,19 +54,21 @@ def _sketch(fitted: Fitted, names: list[str]) -> Sketch:
 
 
 def _coarsened(column: pd.Series, count: int) -> pd.Series:
-    """Each cell stands at its median, and the outermost at the ends of the range."""
-    numbers = as_numbers(column, str(column.name))
-    order = np.argsort(numbers)
-    steps = np.linspace(numbers.min(), numbers.max(), count + 1)
-    edges = np.union1d(np.quantile(numbers, np.linspace(0, 1, count + 1)), steps)[1:-1]
-    _, cells, sizes = np.unique(np.searchsorted(edges, numbers), return_inverse=True, return_counts=True)
-    places = sizes.cumsum() - 1 - sizes // 2
-    places[[0, -1]] = 0, len(numbers) - 1
-    return column.iloc[order[places][cells]].reset_index(drop=True)
+    """Each cell stands at its middle, and the outermost at the ends of the range."""
+    numbers, count = (
+        as_numbers(column, str(column.name)),
+        int(np.clip(len(column) // _ROWS_PER_CELL, 3, count)),
+    )
+    shares, (low, high) = np.linspace(0, 1, count + 1), (numbers.min(), numbers.max())
+    edges = np.union1d(np.quantile(numbers, shares), np.linspace(low, high, count + 1))
+    middles = np.concatenate([[low], (edges[1:-2] + edges[2:-1]) / 2, [high]])
+    return pd.Series(from_numbers(middles[np.searchsorted(edges[1:-1], numbers, "right")], column))
 
 
 def stand_ins(sketches: list[Sketch]) -> pd.DataFrame:
     """A block of rows for each sketch, in which the other columns are missing."""
+    if any(counts.sum() > _STAND_INS + len(cells) for cells, counts in sketches):
+        raise ValueError("a sketch has too many rows")
     blocks = [_nullable(cells.iloc[np.arange(len(cells)).repeat(counts)]) for cells, counts in sketches]
     return pd.concat(blocks, ignore_index=True) if blocks else pd.DataFrame()
 

@@ -10,10 +10,12 @@ from ssanova.basis.marginal import Marginal
 from ssanova.basis.tensor import Tensor
 from ssanova.inference.fitted import Fitted
 from ssanova.storage.posteriors import StoredSystem, packed, posterior_fields, restored_posterior, unpacked
+from ssanova.storage.probes import check_probes, probes_of
 from ssanova.storage.sketch import grids_of, sketches_of, stand_ins
 from ssanova.structure.design import RESIDUAL, Design, Space
 from ssanova.support.errors import SSANOVAError
 
+# Every file of version 1 has these. A name that is added later needs a value for the files that lack it.
 _AS_THEY_ARE = """
     reader family weighting covariates scale prior_scale edf error_freedom doubt
     variance_weights row_weights propagated has_distribution widens_for_scale
@@ -27,10 +29,12 @@ def fit_fields(fitted: Fitted) -> dict[str, Any]:
     groupings = list(dict.fromkeys(tensor.product.grouping for tensor in random_tensors))
     effects = design.effects[: len(groupings)]
     kept = sum(prod(own.shape) for own in effects)
+    sketches = sketches_of(fitted)
     return {name: getattr(fitted, name) for name in _AS_THEY_ARE} | {
         "kinds": domains.kinds,
         "ranges": {f: [data.edges[[0, -1]] for data in own] for f, own in domains.distributions.items()},
-        "sketches": sketches_of(fitted),
+        "sketches": sketches,
+        "probes": probes_of(fitted, stand_ins(sketches)),
         "grids": grids_of(fitted),
         "gaps": fitted.structure.aliasing.gaps,
         "columns": _trimmed(design.tensors + random_tensors),
@@ -88,6 +92,7 @@ class StoredFit(Fitted):
             "given_variances": None if given is None else unpacked(given),
         }
         vars(self).update(known)
+        check_probes(self, fields["probes"])
 
     def _refuse(self) -> NoReturn:
         raise SSANOVAError(

@@ -89,6 +89,10 @@ MODELS = {
         " + bs(lon, df=4, include_intercept=True)",
         {},
     ),
+    "learning transforms": (
+        "y ~ cr(x, df=4, constraints='center') + center(z) + scale(lat) + hashed(site, 3)",
+        {},
+    ),
     "dates": ('y ~ s(when) + s(when, period="1D") + s(grade) + s(g)', {}),
     "varying": ("y ~ s(x, by=z) + s(z/w)", {"select": True}),
     "surfaces": ('y ~ s(lat, lon) + s(site, w, kind="matern", nu=1.5)', {}),

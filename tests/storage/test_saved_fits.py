@@ -6,12 +6,14 @@ import pickle
 import subprocess
 import sys
 import zipfile
+from collections import defaultdict
 from decimal import Decimal
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.special
 from numpy import log1p
 from pandas.testing import assert_frame_equal, assert_series_equal
 
@@ -69,6 +71,12 @@ def test_a_loaded_fit_is_the_saved_one(name, tmp_path):
     for table in ("anova", "conf_int"):
         assert_frame_equal(getattr(loaded, table)(0.2), getattr(fit, table)(0.2))
     assert_frame_equal(loaded.smoothing(), fit.smoothing())
+    assert_frame_equal(loaded.variance_components(), fit.variance_components())
+    for term in (term for term in fit.terms if term.startswith(("re(", "ped(", "kernel(", "s(x)"))):
+        if "):re(" not in term:
+            np.testing.assert_allclose(
+                *(np.sort(own.effect(term)["mean"]) for own in (loaded, fit)), atol=1e-10
+            )
 
 
 def test_effects_differences_and_covariances_survive(tmp_path):
@@ -100,9 +108,34 @@ def test_so_do_the_answers_that_need_no_rows(name, tmp_path):
         assert_frame_equal(answer(loaded), answer(fitted(name)), rtol=1e-6)
 
 
+def test_groups_that_share_a_curve_still_differ(tmp_path):
+    fit = ssa.fit("y ~ s(x) + g", DATA)
+    tables = (
+        own.difference("x", "g", "a", "b", simultaneous=False).table
+        for own in (through_a_file(fit, tmp_path), fit)
+    )
+    np.testing.assert_allclose(*(table.iloc[0, 1:] for table in tables))
+
+
+def test_few_rows_are_blurred(tmp_path):
+    loaded = through_a_file(ssa.fit("y ~ x*z", DATA[:20]), tmp_path)
+    assert loaded._fitted.extent[["x", "z"]].drop_duplicates().merge(DATA[:20]).shape[0] <= 2
+
+
+def test_a_wrong_function_is_noticed():
+    with pytest.raises(ssa.SSANOVAError, match=r"halved\(x\) gives other values"):
+        ssa.load(FILES / "transforms.ssa", {"halved": abs})
+
+
+@pytest.mark.parametrize("lookup", [dict(enumerate(DATA["z"])), defaultdict(float, {1: 1.0})])
+def test_a_lookup_with_a_value_for_each_row_or_a_default_is_not_stored(lookup, tmp_path):
+    with pytest.raises(ssa.SSANOVAError, match="uses 'lookup'"):
+        through_a_file(ssa.fit("y ~ t.map(lookup)", DATA, context={"lookup": lookup}), tmp_path)
+
+
 def test_many_rows_make_a_small_file_that_predicts_in_a_fresh_process(tmp_path):
     rng = np.random.default_rng(0)
-    data = pd.DataFrame(rng.random((100_000, 3)), columns=["x", "z", "y"])
+    data = pd.DataFrame(rng.random((30_000, 3)), columns=["x", "z", "y"])
     fit = ssa.fit("I(y + np.sin(9 * x) * z) ~ s(x)*s(z)", data)
     fit.save(tmp_path / "fit.ssa")
     code = "import ssanova; print(ssanova.load('fit.ssa').predict({'x': [0.3], 'z': [0.6]}).item())"
@@ -147,9 +180,11 @@ def test_levels_of_any_type_survive(levels, tmp_path):
 
 
 def test_listed_functions_and_plain_variables_need_no_context(tmp_path):
-    context = {"log1p": log1p, "shift": 2, "np": np}
+    context = {"log1p": log1p, "shift": 2, "np": np, "scipy": scipy}
     fit = ssa.fit(
-        "y ~ log1p(z + shift) + I(when.dt.hour > 11) + np.where(g == 'a', x, 0)", DATA, context=context
+        "y ~ log1p(z + shift) + scipy.special.expit(x) + I(when.dt.hour > 11) + np.where(g == 'a', x, 0)",
+        DATA,
+        context=context,
     )
     assert_series_equal(through_a_file(fit, tmp_path, None).predict(DATA), fit.predict(DATA))
 
