@@ -5,6 +5,7 @@ from ssanova.comparison import Comparison, combinations, compare
 from ssanova.dependence import Distances, dcor, dcor_table, dcor_test
 from ssanova.embedding import Embedding, rke
 from ssanova.loaded import load
+from ssanova.many import ManyResults, fit_many
 from ssanova.model import SSANOVA, fit
 from ssanova.pedigree import Kinship
 from ssanova.results import SSANOVAResults
@@ -17,6 +18,7 @@ __all__ = [
     "Distances",
     "Embedding",
     "Kinship",
+    "ManyResults",
     "SSANOVAError",
     "SSANOVAResults",
     "SSANOVAWarning",
@@ -27,6 +29,7 @@ __all__ = [
     "dcor_table",
     "dcor_test",
     "fit",
+    "fit_many",
     "load",
     "rke",
 ]

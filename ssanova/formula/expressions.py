@@ -7,7 +7,7 @@ import difflib
 import importlib
 import re
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import tzinfo
 from types import ModuleType
@@ -70,6 +70,31 @@ def kept(value: Any) -> Any:
     if isinstance(value, ModuleType):
         return Module(value.__name__)
     return copy.copy(value) if isinstance(value, dict | list | set | np.ndarray | pd.Series) else value
+
+
+def _restored(value: Any) -> Any:
+    return importlib.import_module(value.name) if isinstance(value, Module) else value
+
+
+class UsedVariables(Mapping[str, Any]):
+    """The caller's variables, for a formula that will be read again. Each one that is asked for is kept."""
+
+    def __init__(self, variables: Mapping[str, Any]) -> None:
+        self._all, self._used = variables, dict[str, Any]()
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._used:
+            self._used[name] = _kept(self._all[name])
+        return _restored(self._used[name])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter({**self._all, **self._used})
+
+    def __len__(self) -> int:
+        return len({*self})
+
+    def forget_unused(self) -> None:
+        self._all = {}
 
 
 @dataclass(frozen=True)
@@ -181,10 +206,7 @@ class Expression:
         return _unwrapped(self._run(frame, code or self.code))
 
     def _run(self, frame: pd.DataFrame, code: str) -> Any:
-        variables = {
-            name: importlib.import_module(value.name) if isinstance(value, Module) else value
-            for name, value in self.variables.items()
-        }
+        variables = {name: _restored(value) for name, value in self.variables.items()}
         columns = {alias: self._column(frame, alias) for alias in self.aliases}
         try:
             with np.errstate(all="ignore"):
