@@ -24,7 +24,7 @@ _MOST_ROWS, _CHANGE = 1_000, 1.2
 # What to replace, within the package, to switch each off.
 DEVICES: dict[str, dict[str, Any]] = {
     "none": {},
-    "jump to an infinite λ": {"solver.search._SMALL_EDF": 0},
+    "jump to an infinite λ": {"solver.search.SMALL_EDF": 0},
     "restarts from profiles": {"solver.tuning.restarts": lambda *_: []},
     "damping of a λ that turns back": {"solver.tuning._UNRESTRAINED_PASSES": np.inf},
     "separation by a smooth term": {"solver.tuning._is_saturated": lambda _: False},

@@ -19,7 +19,7 @@ from scipy.special import ndtr
 
 from ssanova.basis.empirical import Empirical, Intervals
 from ssanova.basis.splines import Axis, Spline, SplineMarginal, lonely_points
-from ssanova.support.arrays import Array
+from ssanova.support.arrays import Array, binned
 
 # A focus at an end suits logarithms and roots, and one inside suits bumps, hinges and saturation.
 _END_TAPER, _INNER_TAPER = 0.5, 1.0
@@ -89,7 +89,7 @@ class FlexibleSpline(Spline):
     def sums_by_cell(self, values: Array, terms: Sequence[Array]) -> Array:
         """Sums over the coarse cells within which the noise counts as even."""
         cells, count = self._noise_cell(values), len(self._noise_cells.upper)
-        return np.array([np.bincount(cells, own, count) for own in terms])
+        return np.array([binned(cells, own, count) for own in terms])
 
     def _noise_cell(self, values: Array) -> Array:
         return self._noise_cells(self.axis(values).clip(0, 1))
@@ -134,7 +134,7 @@ class FlexibleMarginal(SplineMarginal):
         self._from_bends = self._eigenfunctions.T @ self.products @ self._constrained(curves)
         # All priors have the classical one's total variance, so that λ means about the same in each.
         self.variances *= (self._from_bends**2 / self._widths).sum() / self.variances.sum()
-        self.flexible = self
+        self.flexible, self._noise_parts = self, dict[int, Array]()
         if domain.period is None:
             self._prepare_ends(domain.data)
         if domain.period is None and domain.uniform:
@@ -232,6 +232,12 @@ class FlexibleMarginal(SplineMarginal):
 
     def noise_products(self, ratios: Array, rank: int) -> Array:
         """The first eigenfunctions' mean products, weighted by a ratio for each of the domain's cells."""
+        if ratios.ndim > 1:  # A row for each of many responses. The products are affine in the ratios.
+            if rank not in self._noise_parts:
+                units = np.eye(ratios.shape[1] + 1, ratios.shape[1], -1)
+                self._noise_parts[rank] = np.array([self.noise_products(own, rank) for own in units])
+            base, parts = np.split(self._noise_parts[rank], [1])
+            return base + np.tensordot(ratios, parts - base, 1)
         data, functions = self.domain.data, self._eigenfunctions[:, :rank]
         return (
             functions.T

@@ -43,6 +43,8 @@ def _sums(rows: Observations, sampled: bool) -> tuple[float, ...]:
     for column in columns:
         hashes = hashes * np.uint64(31) + pd.util.hash_array(column + 0)
     places, responses = pd.factorize(hashes)[0], pd.factorize(rows.response)[0]
+    if max(places.max(), responses.max()) + 1 == len(counts) and counts.max() <= 1:
+        return (total,) * 4  # No two rows agree.
     table = csr_array((counts, (places, responses)))  # How often each place has each response.
     sizes, chance = table.sum(axis=1), np.square(table.sum(axis=0) / total).sum()
     tied = sizes > 1

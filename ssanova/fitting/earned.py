@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ssanova.families import Family
 from ssanova.families.links import TINY
 from ssanova.solver.likelihood import Derivatives
 from ssanova.solver.posterior import leverage_function
@@ -15,6 +16,7 @@ from ssanova.solver.problem import ChunkRows, Predictor, Problem
 from ssanova.solver.reweighting import ROUNDING
 from ssanova.solver.search import NEAR
 from ssanova.solver.tuning import State, ruled, settled
+from ssanova.support.arrays import Array
 
 _STIFFENINGS = (2, 4, 8, 12, 16, 24)  # Added to every smooth subspace's ρ.
 _MARGIN = 1.1  # One error must be this many times another to count as larger.
@@ -23,32 +25,45 @@ _FEW, _BULK_MARGIN = 0.01, 1.25
 _ROWS_PER_EDF = 200  # With more, too few rows are reached to be worth a pass.
 
 
-class _Errors(NamedTuple):
+class Errors(NamedTuple):
     """The deviances of the row that is worst missed when left out, of all the others, and of the fit."""
 
-    worst: float
-    others: float
-    bulk: float  # Of all but the few that are worst missed.
-    fitted: float
-    surprise: float  # The worst row's squared standardised residual.
+    worst: Any
+    others: Any
+    fitted: Any
+    surprise: Any  # The worst row's squared standardised residual.
+    bulk: float = np.nan  # Of all but the few that are worst missed.
+
+    @property
+    def wild(self) -> Any:
+        return (self.surprise > _WILD) & (self.worst > self.fitted / 3)
+
+    def are_usual(self, edf: Any, count: Any) -> Any:
+        """Whether they are no more than even leverages would give."""
+        missed = self.others + self.wild * self.worst
+        return missed * np.maximum(1 - edf / count, 0) ** 2 <= _MARGIN * self.fitted
+
+
+def may_stiffen(smooth_edf: Any, count: Any) -> Any:
+    return _ROWS_PER_EDF * smooth_edf >= count
 
 
 def stiffened(problem: Problem, state: State) -> State:
     """The fit that predicts left-out rows best, if that is clearly not the one given."""
     system, count = state.system, state.rules.noise.count
     smooth = ~system.prior.random & (state.limits.lower < state.limits.upper)
-    if not state.likelihood.independent or _ROWS_PER_EDF * system.subspace_edf[smooth].sum() < count:
+    if not state.likelihood.independent or not may_stiffen(system.subspace_edf[smooth].sum(), count):
         return state
     first = _errors(problem, state)
     # Any fit may miss a point that lies far from the rest, and then says so itself. That row does not count.
     # A wild one does. It hides how the fits differ on the others, so they must also pay for their edf.
-    wild = first.surprise > _WILD and first.worst > first.fitted / 3
-    if (first.others + wild * first.worst) * max(1 - system.edf / count, 0) ** 2 <= _MARGIN * first.fitted:
-        return state  # The error is no more than even leverages would give.
+    wild = first.wild
+    if first.are_usual(system.edf, count):
+        return state
 
     power = min(first.worst / first.fitted, 1) / 4
 
-    def cost(errors: _Errors, found: State) -> float:
+    def cost(errors: Errors, found: State) -> float:
         return (errors.others + errors.worst) * found.system.edf**power if wild else errors.others
 
     best, least, trial = state, cost(first, state) / _MARGIN, state
@@ -62,29 +77,30 @@ def stiffened(problem: Problem, state: State) -> State:
     return best
 
 
-def _errors(problem: Problem, state: State) -> _Errors:
-    """Each row is left out by one Newton step."""
+def left_out(family: Family, chunk: Any, found: Derivatives, variances: Array) -> tuple[Errors, Array]:
+    """Each row is left out by one Newton step, at unit scale. The array has what it adds to `others`."""
+    copies = np.maximum(chunk.counts, 1)
+    variance = variances / copies
+    kept = np.maximum(1 - variance * found.weights, ROUNDING)
+    errors = chunk.weights * family.deviance(chunk.response, found.eta - variance * found.gradient / kept)
+    each, surprises = errors / copies, found.gradient**2 / (copies * found.weights * kept + TINY)
+    k = each.argmax(axis=-1, keepdims=True)
+    worst, surprise = (np.take_along_axis(own, k, -1) for own in (each, surprises))
+    np.put_along_axis(errors, k, np.take_along_axis(errors, k, -1) - worst, -1)
+    summed = Errors(worst.sum(axis=-1), errors.sum(axis=-1), found.deviance, surprise.sum(axis=-1))
+    return summed, errors / copies
+
+
+def _errors(problem: Problem, state: State) -> Errors:
     variances, family = leverage_function(problem, state.system), state.likelihood.family
     few = 1 + int(_FEW * state.rules.noise.count)
 
     def sums(chunk: Any, rows: ChunkRows, found: Derivatives) -> tuple[Any, ...]:
-        copies = np.maximum(chunk.counts, 1)
-        variance = variances(rows) / copies
-        kept = np.maximum(1 - variance * found.weights, ROUNDING)
-        errors = (
-            chunk.weights
-            * family.derivatives(chunk.response, found.eta - variance * found.gradient / kept)[0]
-        )
-        k = (errors / copies).argmax()
-        worst, surprise = (
-            errors[k] / copies[k],
-            found.gradient[k] ** 2 / (copies[k] * found.weights[k] * kept[k] + TINY),
-        )
-        errors[k] -= worst
-        return [(worst, surprise)], np.sort(errors / copies)[-few:].tolist(), errors.sum(), found.deviance
+        own, each = left_out(family, chunk, found, variances(rows))
+        return [(own.worst, own.surprise)], np.sort(each)[-few:].tolist(), own.others, own.fitted
 
     peaks, large, others, fitted = Predictor(problem, state.system.coefficients).total(state.likelihood, sums)
     *lesser, (worst, surprise) = sorted(peaks)
     missed = [error for error, _ in lesser]
     others += sum(missed)
-    return _Errors(worst, others, others - sum(sorted(large + missed)[-few:]), fitted, surprise / state.scale)
+    return Errors(worst, others, fitted, surprise / state.scale, others - sum(sorted(large + missed)[-few:]))

@@ -36,6 +36,7 @@ from ssanova.solver.tuning import (
     Divergence,
     Rules,
     State,
+    approach_tolerance,
     begun,
     marginal_likelihood,
     refitted,
@@ -310,7 +311,7 @@ class _Search:
 
     def _approached(self, fit: _Fit) -> _Fit:
         """Near enough to the minimum to tell whether the ranks suffice."""
-        state = settled(fit.problem, fit.state, max(20, self.noise.for_tuning.count / 50))
+        state = settled(fit.problem, fit.state, approach_tolerance(self.noise.for_tuning.count))
         return fit._replace(state=self.degrees.imposed(fit.problem, fit.design, state))
 
     def _finished(self, fit: _Fit, overdispersed: bool = True) -> _Fit:

@@ -5,12 +5,14 @@ The first subspace of a variable, usually its main effect, leads: it chooses amo
 −2 log-probability, and keep the classical spline unless the data speak against it.
 """
 
+import operator
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 
 import numpy as np
 
 from ssanova.basis.smoothness import Smoothness
-from ssanova.solver.evidence import Evidence
+from ssanova.solver.evidence import Evidence, Observation
+from ssanova.solver.likelihood import Likelihood
 from ssanova.solver.search import ACCEPTABLE, NEAR
 from ssanova.solver.tuning import State
 from ssanova.structure.design import Design
@@ -49,6 +51,27 @@ def following(subspace: FlexibleSubspace, led: Mapping[Hashable, Smoothness]) ->
     }
 
 
+def following_costs(
+    subspace: FlexibleSubspace, leading: Mapping[Hashable, int], choices: Choices
+) -> dict[Choice, float]:
+    """What an interaction pays for each choice, once the leaders have made theirs."""
+    led = {key: choices[leader][0] for key, leader in leading.items() if leader in choices}
+    first, *others = following(subspace, led).values()
+    return dict.fromkeys(others, _OWN_WAY_COST) | {first: 0.0}
+
+
+def weighed(evidence: Observation, covariances: Array, likelihood: Likelihood) -> tuple[Array, Array]:
+    """Each prior's criterion before its own cost, and the ρ at which it fits best."""
+    if not len(evidence):
+        return np.zeros(len(covariances)), np.full(len(covariances), np.inf)
+    values, rho = evidence.criteria(covariances)
+    if not likelihood.quadratic:
+        cost = _LOOSENESS_OF_PROBABILITIES if likelihood.family.is_probability else _LOOSENESS_OF_RATES
+        values += cost * np.log(evidence.looseness(covariances, rho))
+        values += _EXTRAVAGANCE_COST * np.log1p(evidence.extravagance(covariances, rho) / _FREE_EXTRAVAGANCE)
+    return values, rho
+
+
 def learnt(design: Design, state: State, ratios: NoiseRatios, scale: float) -> tuple[Choices, Array]:
     """The most probable choices, and the ρ at which each fits best beside the other terms as they were."""
     choices: dict[int, Choice] = {}
@@ -79,38 +102,24 @@ def _trials(
     for subspace in subspaces:
         j, trials = subspace.number, _Trials(subspace, state, ratios, scale)
         if j in leading.values():
-            trials.lead()
+            trials.add(trials.opening())
+            trials.add(trials.pursuit())
         else:
-            led = {key: choices[leader][0] for key, leader in leading.items() if leader in choices}
-            first, *others = following(subspace, led).values()
-            trials.add(dict.fromkeys(others, _OWN_WAY_COST) | {first: 0.0})
+            trials.add(following_costs(subspace, leading, choices))
         yield j, trials
 
 
-class _Trials:
-    """The choices that have been tried for one subspace."""
+class Ledger:
+    """The choices that have been tried for one subspace, of which the data see so many `directions`."""
 
-    def __init__(self, subspace: FlexibleSubspace, state: State, ratios: NoiseRatios, scale: float) -> None:
-        self._subspace, self._may_saturate = subspace, not state.likelihood.quadratic
-        is_probability = state.likelihood.family.is_probability
-        self._looseness_cost = _LOOSENESS_OF_PROBABILITIES if is_probability else _LOOSENESS_OF_RATES
-        self._evidence = Evidence(state.system, subspace.columns, scale, subspace.noise(ratios))
+    def __init__(self, subspace: FlexibleSubspace, directions: int) -> None:
+        self._subspace, self._directions = subspace, directions
         self._values: dict[Choice, float] = {}
         self.rho: dict[Choice, float] = {}
 
-    def add(self, costs: Mapping[Choice, float]) -> None:
-        if not (new := [choice for choice in costs if choice not in self._values]):
-            return
-        values, rho = np.zeros(len(new)), np.full(len(new), np.inf)
-        if len(self._evidence):
-            covariances = self._subspace.covariances(new)
-            values, rho = self._evidence.criteria(covariances)
-            if self._may_saturate:
-                values += self._looseness_cost * np.log(self._evidence.looseness(covariances, rho))
-                excess = self._evidence.extravagance(covariances, rho) / _FREE_EXTRAVAGANCE
-                values += _EXTRAVAGANCE_COST * np.log1p(excess)
-        self._values |= {choice: value + costs[choice] for choice, value in zip(new, values, strict=True)}
-        self.rho |= zip(new, rho, strict=True)
+    def record(self, costs: Mapping[Choice, float], values: Iterable[float], rho: Iterable[float]) -> None:
+        self._values.update(zip(costs, map(operator.add, values, costs.values()), strict=True))
+        self.rho.update(zip(costs, rho, strict=True))
 
     def ranked(self) -> list[Choice]:
         """The best first. Near ties go to the one tried first, so that rounding cannot decide them."""
@@ -120,13 +129,19 @@ class _Trials:
         )
         return list(dict.fromkeys([best, *ranked]))
 
-    def lead(self) -> None:
-        """Every pace is tried with white noise, and only the best few with correlations."""
-        # A shorter correlation than the columns can resolve is white noise again.
-        lengths = _CORRELATIONS[: max(3, (_CORRELATIONS * len(self._evidence) > 1.5).sum())].tolist()
+    @property
+    def _lengths(self) -> list[float]:
+        """A shorter correlation than the columns can resolve is white noise again."""
+        return _CORRELATIONS[: max(3, (_CORRELATIONS * self._directions > 1.5).sum())].tolist()
+
+    def opening(self) -> dict[Choice, float]:
+        """A leader's first trials, with their costs. Every pace is tried with white noise."""
+        even = {(Smoothness(correlation=own),): _SMOOTH_COST * (own > 0) for own in (0.0, *self._lengths)}
+        return even | {(pace,): _UNEVEN_COST for pace in self._subspace.marginals[0].domain.paces}
+
+    def pursuit(self) -> dict[Choice, float]:
+        """Its next trials. Only the best few paces are tried with correlations."""
         paces = self._subspace.marginals[0].domain.paces
-        even = {(Smoothness(correlation=length),): _SMOOTH_COST * (length > 0) for length in (0.0, *lengths)}
-        self.add(even | {(pace,): _UNEVEN_COST for pace in paces})
         bar = min(
             self._values[(Smoothness(),)] + _UNEVEN_COST - 1,
             min((self._values[(pace,)] for pace in paces), default=0) + _BEHIND,
@@ -134,8 +149,21 @@ class _Trials:
         best = [pace for (pace,) in self.ranked() if pace.taper and self._values[(pace,)] < bar][
             :_PACES_PURSUED
         ]
-        smooth = [(pace._replace(correlation=length),) for pace in best for length in lengths]
-        self.add(dict.fromkeys(smooth, _UNEVEN_COST + _SMOOTH_COST))
+        smooth = [(pace._replace(correlation=length),) for pace in best for length in self._lengths]
+        return dict.fromkeys(smooth, _UNEVEN_COST + _SMOOTH_COST)
+
+
+class _Trials(Ledger):
+    """A ledger with the evidence of one fit."""
+
+    def __init__(self, subspace: FlexibleSubspace, state: State, ratios: NoiseRatios, scale: float) -> None:
+        self._likelihood = state.likelihood
+        self._evidence = Evidence(state.system, subspace.columns, scale, subspace.noise(ratios))
+        super().__init__(subspace, len(self._evidence))
+
+    def add(self, costs: Mapping[Choice, float]) -> None:
+        if new := {choice: cost for choice, cost in costs.items() if choice not in self._values}:
+            self.record(new, *weighed(self._evidence, self._subspace.covariances([*new]), self._likelihood))
 
     def widening(self, chosen: Choice) -> Array | float:
         """From the chosen prior to an average over the most probable."""

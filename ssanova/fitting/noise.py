@@ -76,9 +76,13 @@ class NoiseModel:
 
     def estimated_scale(self, state: State, sums: Array) -> float | None:
         """Pearson's estimate, unless the scale is known or the data are not overdispersed."""
+        return self.scale_at(state.system.edf, sums, ROUNDING * floored(0, state.system))
+
+    def scale_at(self, edf: float, sums: Array, least_squares: float = 0.0) -> float | None:
+        """The same, for a fit with this edf."""
         pearson, excess, half_variance = sums
-        freedom = max(self.count - state.system.edf, ACCEPTABLE)
-        scale, left = max(pearson, ROUNDING * floored(0, state.system)) / freedom, freedom / self.count
+        freedom = max(self.count - edf, ACCEPTABLE)
+        scale, left = max(pearson, least_squares) / freedom, freedom / self.count
         bound = -ndtri(_OVERDISPERSION_LEVEL) * np.sqrt(2 * half_variance * left)
         overdispersed = (
             self.rule is ScaleRule.TESTED and scale > 1 and excess + (1 - left) * half_variance > bound

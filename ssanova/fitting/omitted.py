@@ -17,7 +17,7 @@ from ssanova.basis.cells import Cells
 from ssanova.solver.likelihood import Derivatives
 from ssanova.solver.search import FINE
 from ssanova.structure.design import Design
-from ssanova.support.arrays import Array
+from ssanova.support.arrays import Array, binned
 
 _MOST_CELLS = 4_096  # Over the variables along which a subspace is truncated.
 _MOST_IN_ALL = 100_000
@@ -65,26 +65,34 @@ class ResidualGrids:
                     place = place * size + (
                         cell if size == finer else (np.arange(finer) * size // finer).take(cell)
                     )
-            found.append(np.array([np.bincount(place, w, prod(_shape(sides))) for w in (noise, squares)]))
+            found.append(np.array([binned(place, w, prod(_shape(sides))) for w in (noise, squares)]))
         return found
 
-    def reaching_ranks(self, sums: list[Array], ranks: Array, inflation: float) -> Array:
-        """Ranks that reach any signal in the residuals, whose variance copies multiply by `inflation`."""
+    def reaching_ranks(self, sums: list[Array], ranks: Array, inflation: Array | float) -> Array:
+        """Ranks that reach any signal in the residuals, whose variance copies multiply by `inflation`.
+
+        For many responses, the sums and `ranks` have a row for each.
+        """
         from scipy.fft import dctn
 
         ranks = ranks.copy()
         for (j, sides), (totals, squares) in zip(self._grids.items(), sums, strict=True):
             # Each cell is measured by its own spread, so that neither a wild row nor unequal noise counts.
-            filled = squares > 0
-            scores = totals / np.sqrt(np.where(filled, squares, 1) * inflation * max(filled.mean(), FINE))
+            filled, shape, rank = squares > 0, _shape(sides), ranks[..., j].min()
+            share = np.maximum(filled.mean(axis=-1, keepdims=True), FINE)
+            scores = totals / np.sqrt(np.where(filled, squares, 1) * inflation * share)
             order = _by_prior_variance(tuple(side[1:] for side in sides))
-            power = np.square(dctn(scores.reshape(_shape(sides)), norm="ortho")).ravel()[order[ranks[j] :]]
-            power = power.sum(axis=1).cumsum()
-            freedom = order.shape[1] * np.arange(1, len(power) + 1)
+            if len(order) <= rank:
+                continue
+            waves = dctn(scores.reshape(-1, *shape), axes=range(-len(shape), 0), norm="ortho")
+            power = np.square(waves).reshape(scores.shape)[..., order[rank:]].sum(axis=-1).cumsum(axis=-1)
+            freedom = order.shape[1] * np.arange(1, power.shape[-1] + 1)
             # Each column up to a rank must pay for itself, as it would under AIC.
-            profit = power - 2 * freedom - order.shape[1] * ranks[j]
-            if profit.max(initial=0) > 0 and chdtrc(freedom[best := profit.argmax()], power[best]) < FINE:
-                ranks[j] = np.ceil(1.2 * (ranks[j] + best + 1))
+            profit = power - 2 * freedom - order.shape[1] * rank
+            best = profit.argmax(axis=-1, keepdims=True)
+            chance = chdtrc(freedom[best], np.take_along_axis(power, best, -1))[..., 0]
+            found = (profit.max(axis=-1) > 0) & (chance < FINE)
+            ranks[..., j] = np.where(found, np.ceil(1.2 * (rank + best[..., 0] + 1)), rank)
         return ranks
 
 

@@ -67,23 +67,30 @@ def _holding_rank(domain: Domain, kernels: int) -> int:
 
 def wanted_ranks(design: Design, state: State) -> Array:
     """Ranks for the state's smoothing parameters. They never fall."""
-    ranks = design.ranks.copy()
     if is_noise_free(design, state):
-        return ranks
+        return design.ranks.copy()
+    strengths = state.system.equations.information * np.exp(-plain_rho(design, state.system))
+    return ranks_for(design, strengths, state.rules.noise.count)
+
+
+def ranks_for(design: Design, strengths: Array, count: Any) -> Array:
+    """Ranks for each subspace's N/λ. For many responses, both have a row for each."""
+    ranks = np.tile(design.ranks, (*strengths.shape[:-1], 1))
     # On few rows, extra columns cost little, and one term's tail is confounded with the other terms.
-    size = max(np.sqrt(state.rules.noise.count / _TYPICAL_ROWS), 0.4)
-    strengths = (state.system.equations.information * np.exp(-plain_rho(design, state.system))).tolist()
+    size = np.maximum(np.sqrt(count / _TYPICAL_ROWS), 0.4)
     for j, (span, tensor) in enumerate(zip(design.subspaces, design.owners, strict=True)):
-        signal = span.spectrum * (strengths[j] / span.copies)
+        signal = span.spectrum * (strengths[..., j, None] / span.copies)
         shares = signal / (1 + signal)
-        edf = max(shares.sum(), _SMALLEST_EDF / span.multiplicity)
+        edf = np.maximum(shares.sum(axis=-1, keepdims=True), _SMALLEST_EDF / span.multiplicity)
         lost, loosest = _KERNEL_ALLOWANCE if _restores_tail(span, tensor) else _ALLOWANCE
-        tail = shares[span.rank :][::-1]
-        excess = np.maximum(tail.cumsum() / lost / edf, np.sqrt((tail**2).cumsum() / _SQUARED_ERROR / edf))
-        excess /= min(size, loosest)
-        if excess.max(initial=0) > _TOLERATED:
-            ranks[j] = min(round_up(span.rank + (excess > 1).sum(), _RANK_STEPS), len(span.spectrum))
-        if tensor.product.grouping is not None and 3 * edf > (rows := state.rules.noise.count / span.copies):
+        tail = shares[..., span.rank :][..., ::-1]
+        excess = np.maximum(
+            tail.cumsum(-1) / lost / edf, np.sqrt((tail**2).cumsum(-1) / _SQUARED_ERROR / edf)
+        )
+        excess /= np.minimum(size, loosest)
+        for k in map(tuple, np.argwhere(excess.max(axis=-1, initial=0) > _TOLERATED)):
+            ranks[k][j] = min(round_up(span.rank + (excess[k] > 1).sum(), _RANK_STEPS), len(span.spectrum))
+        if tensor.product.grouping is not None and 3 * edf.item() > (rows := count / span.copies):
             # Smooth, nearly noise-free curves would otherwise grow until each passes through its own rows.
             ranks[j] = max(min(ranks[j], rows // 2), span.rank)
     return ranks

@@ -36,7 +36,7 @@ def residuals_of(
     noise: NoiseModel,
     grids: ResidualGrids | None = None,
 ) -> Residuals:
-    profiles = _NoiseProfiles(design)
+    profiles = NoiseProfiles(design)
 
     def sums(chunk: Any, _: Any, found: Derivatives) -> tuple[Array, ...]:
         binned = grids.sums(chunk, found) if grids else []
@@ -59,7 +59,7 @@ def carried(residuals: Residuals, before: State, after: State, noise: NoiseModel
     return residuals._replace(spread=residuals.spread + np.array([change, 0, 0]))
 
 
-class _NoiseProfiles:
+class NoiseProfiles:
     """How the noise varies along each flexible factor. A prior that bent toward noise would seem to fit."""
 
     def __init__(self, design: Design) -> None:
@@ -86,9 +86,9 @@ class _NoiseProfiles:
         ratios = {}
         for (key, domain), own in zip(self._domains.items(), sums, strict=True):
             own = np.maximum(own, np.finfo(float).tiny)
-            seen, expected = count * own / own.sum(axis=1, keepdims=True)
+            seen, expected = count * own / own.sum(axis=-1, keepdims=True)
             trusting = (seen + _ROWS_OF_TRUST) / (expected + _ROWS_OF_TRUST)
-            rows = np.maximum(np.bincount(domain.cells_of_points, domain.data.counts, len(seen)), 1)
+            rows = np.maximum(np.bincount(domain.cells_of_points, domain.data.counts, own.shape[-1]), 1)
             each = np.maximum(expected / rows, _LEAST_NOISE)
             plain = (seen / each - _BY_CHANCE[discrete]) / (rows - _ABSORBED)
             ratios[key] = np.maximum(trusting, plain)

@@ -54,6 +54,15 @@ def _has_line(fitted: Fitted, factor: Any) -> bool:
 
 def nested_test(fitted: Fitted, text: Any) -> NestedTest:
     """Population terms and random ones have their own tests, which Fisher's method combines."""
+    columns, subspaces, tested = beyond(fitted, text)
+    tests = TermTests(fitted)
+    pvalues = [tests.of_columns(np.flatnonzero(columns))] if columns.any() else []
+    pvalues += [tests.of_variances(subspaces)] if subspaces.any() else []
+    return NestedTest(float(chdtrc(2 * len(pvalues), -2 * np.log(np.maximum(pvalues, 1e-300)).sum())), tested)
+
+
+def beyond(fitted: Fitted, text: Any) -> tuple[Array, Array, list[str]]:
+    """Whether each dense column and each random parameter is beyond a smaller formula, and their terms."""
     design, reduced = fitted.design, fitted.formula.reduced(text)
     _refuse_other_setting(fitted.formula, reduced)
     columns, subspaces = design.terms >= 0, design.padded(design.dense_prior.random, False)
@@ -71,10 +80,7 @@ def nested_test(fitted: Fitted, text: Any) -> NestedTest:
             tested.append(term.label if dropped.all() else f"the rest of {term.label}")
     if not tested:
         raise SSANOVAError(f"The fit has nothing beyond {reduced.text!r}, so there is nothing to test.")
-    tests = TermTests(fitted)
-    pvalues = [tests.of_columns(np.flatnonzero(columns))] if columns.any() else []
-    pvalues += [tests.of_variances(subspaces)] if subspaces.any() else []
-    return NestedTest(float(chdtrc(2 * len(pvalues), -2 * np.log(np.maximum(pvalues, 1e-300)).sum())), tested)
+    return columns, subspaces, tested
 
 
 def _refuse_other_setting(full: Formula, reduced: Formula) -> None:

@@ -217,13 +217,17 @@ def predict(
     """A prediction at a user's rows. Without a `posterior` it has only `predicted_mean`."""
     check_choice("which", which, (None, "mean", "linear"))
     components = fitted.find(terms)
-    on_mean = which == "mean" or (which is None and terms is None)
     new = None if new is None else as_pandas(new, "the new data")
     whole = posterior is not None and fitted.family.quadratic and len(components) == len(fitted.labels)
     precisions = new_precisions(fitted, new) if whole else None
     noise = None if precisions is None else fitted.scale / precisions
-    family = fitted.family if on_mean else LINK_SCALE
+    family = reported_scale(fitted, terms, which)
     return Prediction(Locations.of(fitted, new, components), components, posterior, family, noise)
+
+
+def reported_scale(fitted: Fitted, terms: Any, which: str | None) -> Family:
+    """By default the mean's for the whole model, and the link's for some terms."""
+    return fitted.family if which == "mean" or (which is None and terms is None) else LINK_SCALE
 
 
 def new_precisions(fitted: Fitted, new: pd.DataFrame | None) -> Array | float | None:

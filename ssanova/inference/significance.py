@@ -5,6 +5,8 @@ that separates the responses, gets a score test: drop its columns J, refit and r
 score u = (X′Wz)_J − G_JK·b_K with its covariance S. With e_i and z_i the eigenvalues of v^½·S·v^½ and the
 standardised scores, the statistic for a smoothing parameter λ is Σ z_i²·e_i/(e_i + λ), plus the linear
 part's. Several λ are tried, and combined.
+
+The functions on arrays also take stacks, with a row for each of many responses.
 """
 
 from dataclasses import replace
@@ -24,10 +26,11 @@ from ssanova.solver.reweighting import ROUNDING
 from ssanova.solver.search import ACCEPTABLE, NEAR
 from ssanova.solver.system import System
 from ssanova.solver.tuning import State, begun, gain_from, settled
-from ssanova.support.arrays import Array
+from ssanova.structure.design import Design
+from ssanova.support.arrays import Array, usually
 
 _TRIAL_EDF = (1, 3, 9, 27, 81, 243)
-_BEYOND_DOUBT = 1e-30  # A p-value so small on the fit's own working data is not worth more passes.
+BEYOND_DOUBT = 1e-30  # A p-value so small on the fit's own working data is not worth more passes.
 
 
 class TermTests:
@@ -73,7 +76,7 @@ class TermTests:
                 statistic * (freedom - len(columns) + 1) / freedom,
                 freedom - len(columns) + 1,
             )
-        return _tail(statistic, np.ones(len(columns)), 0.0, freedom) if freedom > 0 else np.nan
+        return float(tail(statistic, np.ones(len(columns)), 0.0, freedom)) if freedom > 0 else np.nan
 
     def of_variances(self, own: Array) -> float:
         """The p-value for dropping the random subspaces that are marked."""
@@ -107,7 +110,7 @@ class TermTests:
         )
         if not self.fitted.sandwich:
             rough = self._scored(null.system, columns, rough=True)
-            if rough < _BEYOND_DOUBT or (state.likelihood.quadratic and self._kurtosis <= 1):
+            if rough < BEYOND_DOUBT or (state.likelihood.quadratic and self._kurtosis <= 1):
                 return rough
         # The weights at the fit follow the term's own noise, which would then seem significant.
         null = settled(self.problem, null, NEAR, trial=True)
@@ -121,7 +124,7 @@ class TermTests:
         products, root = null.reduced[columns], null.prior.unwhitened(null.root, null.rho)
         explained = products[:, :-1] @ root
         score = products[:, -1] - products[:, :-1] @ null.coefficients[:count]
-        whitening, values = self._directions(columns, products[:, columns], explained)
+        whitening, values = directions(fitted.design, columns, products[:, columns], explained)
         if not whitening.size:
             return 1.0
         squares = (score @ whitening) ** 2 / fitted.scale
@@ -132,9 +135,7 @@ class TermTests:
             else None
         )
         most = np.inf if stated is None else stated[0] - (len(squares) - len(values))
-        edfs = {min(edf, most) for edf in _TRIAL_EDF if edf < 0.8 * len(values)}
-        shrinkages = [_shrinkage(values, edf) * (edf > 0) for edf in sorted(edfs)] or [values > 0]
-        trials = [np.append(np.ones(len(squares) - len(values)), shrinkage) for shrinkage in shrinkages]
+        trials = trial_weights(values, len(squares), most)
         contrasts = (np.eye(count)[:, columns] - root @ explained.T) @ whitening
         predictor, spectra, freedom = Predictor(self.problem, null.coefficients), trials, fitted.error_freedom
         if null.prior.angles:
@@ -148,26 +149,39 @@ class TermTests:
         elif not rough and self._kurtosis > 1:
             forms = [(contrasts * weights) @ contrasts.T for weights in trials]
             excesses = self._kurtosis * _squared_diagonals(predictor, null, forms)
-        pvalues = [
-            _tail(weights @ squares, spectrum, excess, freedom)
-            for weights, spectrum, excess in zip(trials, spectra, excesses, strict=True)
-        ]
-        # Cauchy's combination holds its level whatever the dependence.
-        return float(np.arctan2(1, np.mean(1 / np.tan(np.pi * np.clip(pvalues, 1e-300, 0.99)))) / np.pi)
+        return float(combined_pvalue(squares, trials, spectra, excesses, freedom))
 
-    def _directions(self, columns: Array, products: Array, explained: Array) -> tuple[Array, Array]:
-        """The matrix that standardises the scores, linear ones first, and the eigenvalues e of the others."""
-        design, covariance = self.fitted.design, products - explained @ explained.T
-        subspace, identity = design.dense_prior.subspace[columns], np.eye(len(columns))
-        linear = np.array([not any(span.part.smooth) for span in design.subspaces] + [True])[subspace]
-        values, vectors = _spectrum(covariance[np.ix_(linear, linear)], products.diagonal()[linear])
-        first = identity[:, linear] @ vectors / np.sqrt(values)
-        # The prior variances, scaled so that a term's subspaces lead with equal weight.
-        leading = np.array([span.variances[0] for span in design.subspaces] + [1.0])
-        variances = (design.dense_prior.variance[columns] / leading[subspace])[~linear]
-        rest = (identity - first @ (first.T @ covariance))[:, ~linear] * np.sqrt(variances)
-        values, vectors = _spectrum(rest.T @ covariance @ rest, products.diagonal()[~linear] * variances)
-        return np.hstack([first, rest @ vectors / np.sqrt(values)]), values
+
+def directions(design: Design, columns: Array, products: Array, explained: Array) -> tuple[Array, Array]:
+    """The matrix that standardises the scores, linear ones first, and the eigenvalues e of the others."""
+    covariance, own = products - explained @ explained.mT, np.linalg.diagonal(products)
+    subspace, identity = design.dense_prior.subspace[columns], np.eye(len(columns))
+    linear = np.array([not any(span.part.smooth) for span in design.subspaces] + [True])[subspace]
+    values, vectors = _spectrum(covariance[..., linear, :][..., linear], own[..., linear])
+    first = identity[:, linear] @ vectors / np.sqrt(values[..., None, :])
+    # The prior variances, scaled so that a term's subspaces lead with equal weight.
+    leading = np.array([span.variances[0] for span in design.subspaces] + [1.0])
+    variances = (design.dense_prior.variance[columns] / leading[subspace])[~linear]
+    rest = (identity - first @ (first.mT @ covariance))[..., ~linear] * np.sqrt(variances)
+    values, vectors = _spectrum(rest.mT @ covariance @ rest, own[..., ~linear] * variances)
+    return np.concatenate([first, rest @ vectors / np.sqrt(values[..., None, :])], axis=-1), values
+
+
+def trial_weights(values: Array, size: int, most: float = np.inf) -> list[Array]:
+    """For each λ that is tried, the weights of `size` squared scores. `most` bounds the term's edf."""
+    count = values.shape[-1]
+    edfs = {min(edf, most) for edf in _TRIAL_EDF if edf < 0.8 * count}
+    shrinkages = [_shrinkage(values, edf) * (edf > 0) for edf in sorted(edfs)] or [values > 0]
+    return [np.concatenate([np.ones((*values.shape[:-1], size - count)), own], axis=-1) for own in shrinkages]
+
+
+def combined_pvalue(squares: Array, trials: Any, spectra: Any, excesses: Any, freedom: Any) -> Any:
+    """Cauchy's combination of the trials, which holds its level whatever their dependence."""
+    pvalues = [
+        tail(np.vecdot(weights, squares), spectrum, excess, freedom)
+        for weights, spectrum, excess in zip(trials, spectra, excesses, strict=True)
+    ]
+    return np.arctan2(1, np.mean(1 / np.tan(np.pi * np.clip(pvalues, 1e-300, 0.99)), axis=0)) / np.pi
 
 
 def _joint_freedom(fitted: Fitted, columns: Array) -> float:
@@ -196,26 +210,29 @@ def _squared_diagonals(predictor: Predictor, system: System, forms: list[Array])
 def _spectrum(covariance: Array, reference: Array) -> tuple[Array, Array]:
     """The eigenvalues and vectors that are not rounding error beside `reference`."""
     values, vectors = np.linalg.eigh(covariance)
-    kept = values > ROUNDING * reference.max(initial=0)
-    return values[kept], vectors[:, kept]
+    kept = usually(values > ROUNDING * reference.max(axis=-1, initial=0, keepdims=True))
+    return values[..., kept], vectors[..., kept]
 
 
 def _shrinkage(values: Array, edf: float) -> Array:
     """e/(e + λ), for the λ that makes them sum to `edf`."""
-    lambdas = np.geomspace(values.max() * len(values), values.min() / 10, 60)
-    totals = (values / (values + lambdas[:, None])).sum(axis=1)
-    return values / (values + np.exp(np.interp(edf, totals, np.log(lambdas))))
+    ends = np.log(values.max(axis=-1) * values.shape[-1]), np.log(values.min(axis=-1) / 10)
+    rho = np.linspace(*ends, 60, axis=-1)
+    totals = np.vecdot(1 / (values[..., None, :] + np.exp(rho)[..., None]), values[..., None, :])
+    place = (totals < edf).sum(axis=-1, keepdims=True).clip(1, 59)
+    low, high = (np.take_along_axis(totals, place + side, -1) for side in (-1, 0))
+    place = place - ((high - edf) / (high - low)).clip(0, 1)
+    return values / (values + np.exp(rho[..., :1] + place * (rho[..., 1:2] - rho[..., :1])))
 
 
-def _tail(statistic: float, weights: Array, excess: float, error_freedom: float) -> float:
+def tail(statistic: Any, weights: Array, excess: Any, error_freedom: Any) -> Any:
     """The chance that Σ weights·χ²₁ exceeds the statistic, from a χ² with the same three moments.
 
     Heavy-tailed noise adds `excess` to the variance, and to the skewness what a gamma variable's would gain.
     """
-    first, second, third = (float((weights**power).sum()) for power in (1, 2, 3))
+    first, second, third = ((weights**power).sum(axis=-1) for power in (1, 2, 3))
     third, second = third * (1 + excess / (2 * second)) ** 2, second + excess / 2
     freedom = second**3 / third**2
-    matched = max(freedom + (statistic - first) * second / third, 0)
-    if np.isinf(error_freedom):
-        return float(chdtrc(freedom, matched))
-    return float(fdtrc(freedom, error_freedom, matched / freedom))
+    matched = np.maximum(freedom + (statistic - first) * second / third, 0)
+    known = np.isinf(error_freedom)
+    return np.where(known, chdtrc(freedom, matched), fdtrc(freedom, error_freedom, matched / freedom))

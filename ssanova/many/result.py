@@ -2,13 +2,12 @@
 
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ssanova.inference.significance import TermTests
+from ssanova.many import questions
 from ssanova.many.shared import SharedModel, right_side
 from ssanova.many.sweep import Outcome, Question, outcomes
 from ssanova.results import SSANOVAResults, Terms
@@ -54,7 +53,7 @@ class ManyResults:
     def __init__(self, model: SharedModel, responses: pd.DataFrame) -> None:
         self._model, self._responses, self.terms = model, responses, model.trial.terms
         self.features = responses.columns.to_flat_index().rename("feature")
-        found = outcomes(model, responses, Question(_overview))
+        found = outcomes(model, responses, questions.overview())
         self.failures, self.warnings = _messages(found, self.features, "failure", "warning")
         _report(self.failures, len(found), "could not be fitted, as .failures shows")
         _report(self.warnings, len(found), "gave a warning, as .warnings shows")
@@ -62,7 +61,7 @@ class ManyResults:
         numbers = _filled(found, 2 * len(self.terms) + 2)
         self._edf, self._pvalues = np.split(numbers[:, :-2], 2, axis=1)
         self.scale = pd.Series(numbers[:, -2], self.features, name="scale")
-        self.dispersion = pd.Series(numbers[:, -1], self.features, name="dispersion")
+        self.dispersion = pd.Series(numbers[:, -1], self.features, name="dispersion").replace(0, np.nan)
 
     def anova(self) -> pd.DataFrame:
         """The tests of the terms.
@@ -93,7 +92,7 @@ class ManyResults:
             `pvalue` and `qvalue`, on an index of the features.
         """
         text = f"~ {right_side(reduced._model.formula if isinstance(reduced, ManyResults) else reduced)}"
-        _, names, found = self._asked(Question(partial(_nested_pvalue, reduced=text)), features)
+        _, names, found = self._asked(questions.nested_pvalue(text), features)
         pvalues = _filled(found, 1)
         return pd.DataFrame(np.hstack([pvalues, qvalues(pvalues)]), names, ["pvalue", "qvalue"])
 
@@ -123,12 +122,10 @@ class ManyResults:
             A row for each row of `new`, and a column for each feature.
         """
         rows = self._model.covariates if new is None else as_pandas(new, "the new data")
-        options = {"new": rows, "terms": terms, "which": which, "interval": interval}
-        trial, names, found = self._asked(Question(partial(_predicted, **options)), features)
+        trial, names, found = self._asked(questions.predictions(rows, terms, which, interval), features)
         values = _filled(found, trial.size).reshape(len(names), *trial.shape).transpose(1, 2, 0)
         if interval:
-            quantities = self._model.trial.predict(**options).columns
-            names = pd.MultiIndex.from_product([quantities, names], names=[None, "feature"])
+            names = pd.MultiIndex.from_product([trial.columns, names], names=[None, "feature"])
         return pd.DataFrame(values.reshape(len(rows), len(names)), rows.index, names)
 
     def difference(
@@ -158,8 +155,8 @@ class ManyResults:
         Differences
             With `table` and `regions`.
         """
-        ask = partial(_difference, (x, group, a, b, at, alpha, simultaneous), seed)
-        trial, names, found = self._asked(Question(ask), features)
+        ask = questions.differences(x, group, a, b, at, alpha, simultaneous, seed=seed)
+        trial, names, found = self._asked(ask, features)
         nothing = [table[:0] for table in trial]
         answers = [nothing if outcome.failure else outcome.answer for outcome in found]
         return Differences(*(_joined(nothing[k], [own[k] for own in answers], names) for k in range(2)))
@@ -170,7 +167,9 @@ class ManyResults:
         places = np.arange(len(self.features)) if features is None else self._places(features)
         fitted = self._fitted[places]
         answered = outcomes(self._model, self._responses.iloc[:, places[fitted]], question)
-        _report(*_messages(answered, self.features[places[fitted]], "failure"), len(places), "gave no answer")
+        _report(
+            _messages(answered, self.features[places[fitted]], "failure")[0], len(places), "gave no answer"
+        )
         rest = iter(answered)
         return trial, self.features[places], [next(rest) if own else _FAILED for own in fitted]
 
@@ -209,33 +208,11 @@ _FAILED = Outcome(failure="It was not fitted.")
 
 def qvalues(pvalues: Array) -> Array:
     """Benjamini and Hochberg's, within each column. Missing p-values do not count."""
-    from scipy.stats import false_discovery_control
-
-    adjusted = pvalues.copy()
-    for column in adjusted.T:
-        known = ~np.isnan(column)
-        column[known] = false_discovery_control(column[known])
-    return adjusted
-
-
-def _overview(fit: SSANOVAResults) -> list[float]:
-    """Each term's edf, each term's p-value, the scale and the dispersion."""
-    fitted, terms = fit._fitted, range(len(fit.terms))
-    edf = [fitted.design.term_edf(fitted.system, term) for term in terms]
-    return [*edf, *map(TermTests(fitted).pvalue, terms), fit.scale, fit.dispersion or np.nan]
-
-
-def _nested_pvalue(fit: SSANOVAResults, reduced: str) -> float:
-    return fit.test(reduced).pvalue
-
-
-def _predicted(fit: SSANOVAResults, **options: Any) -> Array:
-    return pd.DataFrame(fit.predict(**options)).to_numpy()
-
-
-def _difference(arguments: tuple[Any, ...], seed: int, fit: SSANOVAResults) -> tuple[pd.DataFrame, ...]:
-    found = fit.difference(*arguments, seed=seed)
-    return found.table, found.regions
+    order = np.argsort(pvalues, axis=0)  # NaN comes last.
+    ranked = (
+        np.take_along_axis(pvalues, order, 0) * np.isfinite(pvalues).sum(axis=0) / np.c_[1 : len(order) + 1]
+    )
+    return np.take_along_axis(np.fmin.accumulate(ranked[::-1])[::-1], np.argsort(order, axis=0), 0)
 
 
 def _filled(found: list[Outcome], size: int) -> Array:

@@ -15,6 +15,7 @@ from ssanova.formula.expressions import UsedVariables
 from ssanova.formula.response import find_family
 from ssanova.formula.spelling import has_dot
 from ssanova.many.responses import as_matrix
+from ssanova.many.stacked.search import stacked_search
 from ssanova.model import SSANOVA, split_options
 from ssanova.results import SSANOVAResults
 from ssanova.solver.sample import InMemory, Observations
@@ -37,36 +38,36 @@ class SharedModel:
         model_options, fit_options = split_options(options)
         checked = DataOptions.of(**model_options)
         context = UsedVariables(checked.context)
-        self._model_options = deepcopy({**model_options, "context": None}) | {"context": context}
-        self._fit_options, self._table = deepcopy(fit_options), data
+        self._model_options: dict[str, Any] = deepcopy({**model_options, "context": None})
+        self._model_options["context"], self._fit_options = context, deepcopy(fit_options)
         self.formula, self.family = right_side(formula), find_family(checked.family, checked.link)
-        cluster = fit_options.get("cluster")
-        if has_dot(f"~{self.formula}"):
-            self._table = data.drop(columns=features, errors="ignore")
-        # A constant response, so that nothing in the structure depends on it.
-        least = float(not self.family.distribution.allows(np.zeros(1)).all())
-        self._model = self._read(_RESPONSE, np.full(len(data), least))
-        dataset = self._model._dataset
+        self._table = data.drop(columns=features, errors="ignore") if has_dot(f"~{self.formula}") else data
+        # The response is constant, so that nothing in the structure depends on it.
+        self._least = float(not self.family.distribution.allows(np.zeros(1)).all())
+        self._model = self._read(_RESPONSE, np.full(len(data), self._least))
+        self.used: Array = self._model._dataset.source[1]
+        (self._rows,) = self._model._dataset.sample.each(lambda rows: rows)
         context.forget_unused()
-        self.formula = right_side("~" + dataset.reader.formula.text.partition("~")[2])
-        named = {
-            *dataset.frame,
-            *dataset.weighting.columns.values(),
-            cluster if isinstance(cluster, str) else "",
-        }
-        self._table = data[[name for name in data if str(name) in named]].copy()
+        self._keep_used_columns()
         self._reserved = {"np", *column_names(self._table), *context}
-        self._model._dataset = replace(dataset, source=(self._table, dataset.source[1]))
-        self.used: Array = dataset.source[1]
-        (self.rows,) = dataset.sample.each(lambda rows: rows)
-        noise = least + np.random.default_rng(0).permutation(self.used.sum()) % 2
+        self.trial = self._fit_noise()
+        self.search = stacked_search(self.trial._fitted)
+
+    def _keep_used_columns(self) -> None:
+        """With any dot written out, as it would stand for fewer of them."""
+        dataset, cluster = self._model._dataset, self._fit_options.get("cluster")
+        self.formula = dataset.reader.formula.text.partition("~")[2].strip()
+        named = [*dataset.frame, *dataset.weighting.columns.values(), *[cluster] * isinstance(cluster, str)]
+        self._table = self._table[[name for name in self._table if str(name) in named]].copy()
+        self._model._dataset = replace(dataset, source=(self._table, self.used))
+
+    def _fit_noise(self) -> SSANOVAResults:
+        noise = np.full(len(self.used), self._least)
+        noise[self.used] += np.random.default_rng(0).permutation(self.used.sum()) % 2
         with collected_warnings():
-            if type(self.rows) is Observations:
-                self.trial = self._fit_shared(noise)
-            else:
-                whole = np.full(len(data), least)
-                whole[self.used] = noise
-                self.trial = self._read(_RESPONSE, whole).fit(**self._fit_options)
+            if type(self._rows) is Observations:
+                return self._fit_shared(noise[self.used])
+            return self._read(_RESPONSE, noise).fit(**self._fit_options)
 
     @property
     def covariates(self) -> pd.DataFrame:
@@ -89,27 +90,25 @@ class SharedModel:
     def fit(self, feature: pd.Series) -> SSANOVAResults:
         """The same fit, on the shared structure if that is the feature's own."""
         response = as_matrix(feature.to_frame())[:, self.used]
-        return (
-            self._fit_shared(response[0]) if self.shares_structure(response)[0] else self.fit_alone(feature)
-        )
+        is_shared = self.shares_structure(response)[0]
+        return self._fit_shared(response[0]) if is_shared else self.fit_alone(feature)
 
     def _fit_shared(self, response: Array) -> SSANOVAResults:
         model, dataset = copy(self._model), self._model._dataset
-        sample = InMemory([replace(self.rows, response=response)])
+        sample = InMemory([replace(self._rows, response=response)])
         model._dataset = replace(dataset, frame=dataset.frame.assign(**{_RESPONSE: response}), sample=sample)
         return model.fit(**self._fit_options)
 
     def shares_structure(self, responses: Array) -> Array:
         """For each row of responses, whether it is complete, possible and varied, and ignores any heaps."""
         sound = (np.isfinite(responses) & self.family.distribution.allows(responses)).all(axis=1)
-        sound &= (responses != responses[:, :1]).any(axis=1) & (type(self.rows) is Observations)
+        sound &= (responses != responses[:, :1]).any(axis=1) & (type(self._rows) is Observations)
         domains = self._model._structure.domains
         for factor, (data, *_) in domains.distributions.items():
             is_spline = domains.kinds[factor] in ("cubic", "linear")
             for k in np.flatnonzero(sound & is_spline & bool(len(data.heaps))):
-                sound[k] = not heap_spacing(
-                    factor, data, InMemory([replace(self.rows, response=responses[k])])
-                )
+                sample = InMemory([replace(self._rows, response=responses[k])])
+                sound[k] = not heap_spacing(factor, data, sample)
         return sound
 
 

@@ -18,7 +18,7 @@ from ssanova.solver.reweighting import ROUNDING
 from ssanova.solver.system import System
 from ssanova.support.arrays import Array
 
-_CROWDED = 0.4  # The share of n past which the smooth terms' edf is penalised.
+CROWDED = 0.4  # The share of n past which the smooth terms' edf is penalised.
 _CROWDING_PENALTY, _FEW_ROWS = 8.0, 50
 
 
@@ -121,12 +121,12 @@ class REML:
         return values
 
     def _may_crowd(self, system: System) -> bool:
-        return self.noise.least < self.noise.most and system.dense_count > _CROWDED * self.freedom(system)
+        return self.noise.least < self.noise.most and system.dense_count > CROWDED * self.freedom(system)
 
     def _crowding(self, edf: Any, system: System) -> tuple[Any, Any, Any]:
         """A barrier against interpolation, which REML often prefers on few rows, and its derivatives."""
-        room = (1 - _CROWDED) * self.freedom(system)
-        excess = np.clip((edf - _CROWDED * self.freedom(system)) / room, 0, 1 - ROUNDING)
+        room = (1 - CROWDED) * self.freedom(system)
+        excess = np.clip((edf - CROWDED * self.freedom(system)) / room, 0, 1 - ROUNDING)
         cost = -np.log1p(-excess) - excess
         slope, curvature = excess / (1 - excess) / room, (excess > 0) / ((1 - excess) * room) ** 2
         strength = _CROWDING_PENALTY * min(1, (_FEW_ROWS / self.noise.count) ** 2)

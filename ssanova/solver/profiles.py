@@ -8,6 +8,7 @@ gives, with c = (t − 1)/(1 + (t − 1)·e):
 """
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg.lapack import dsyevd
@@ -19,10 +20,10 @@ from ssanova.support.arrays import Array
 STEP = 0.5
 
 
-def rho_for(signals: Array, edf: float, step: float = STEP / 10) -> float:
+def rho_for(signals: Array, edf: Any, step: float = STEP / 10) -> Any:
     """Where Σ signal/(signal + λ) is `edf`, or as near as it can be."""
     rho = np.arange(np.log(ROUNDING), -np.log(ROUNDING), step)
-    return float(np.interp(-edf, -(signals / (signals + np.exp(rho)[:, None])).sum(axis=1), rho))
+    return np.interp(-edf, -(signals / (signals + np.exp(rho)[:, None])).sum(axis=1), rho)
 
 
 class Profile:

@@ -27,7 +27,7 @@ Result = TypeVar("Result")
 FINE, ACCEPTABLE, NEAR = 1e-4, 0.01, 0.1
 LONGEST_STEP = 4.0
 _MOST_OF_A_STEP = 0.7
-_SMALL_EDF = 0.4  # A subspace with less may be on its way to λ = ∞.
+SMALL_EDF = 0.4  # A subspace with less may be on its way to λ = ∞.
 
 
 @dataclass(frozen=True, eq=False)
@@ -234,7 +234,7 @@ def _step(score: Score, hessian: Array, limits: Range) -> Array:
 
 def _descend(objective: Objective, score: Score, step: Array, limits: Range) -> Score | None:
     # On the way to λ = ∞ Newton's steps are all of length 1. Go there at once; `restarts` undoes a mistake.
-    leaving = (score.system.subspace_edf < _SMALL_EDF) & (step > 1 - _SMALL_EDF) & (score.gradient < 0)
+    leaving = (score.system.subspace_edf < SMALL_EDF) & (step > 1 - SMALL_EDF) & (score.gradient < 0)
     leaving &= ~score.system.prior.angular
     trials = [np.where(leaving, np.inf, step)] if leaving.any() else []
     return _first_lower(objective, score, chain(trials, (step / 3**halving for halving in range(6))), limits)

@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy.linalg.blas import dtrmm
-from scipy.linalg.lapack import dlauum, dtrtri
+from scipy.linalg.lapack import dlauum, dpotrf, dtrtri
 
 from ssanova.support.arrays import Array
 
@@ -32,6 +32,15 @@ def lower_inverses(factors: Array) -> Array:
     result[:, half:, half:] = second = lower_inverses(factors[:, half:, half:])
     result[:, half:, :half] = -second @ factors[:, half:, :half] @ first
     return result
+
+
+def inverse_factors(matrices: Array) -> Array:
+    """The inverse Cholesky factor of a small matrix, or of each in a stack. It is NaN if there is none."""
+    result = np.array(matrices, order="C")
+    for matrix in result.reshape(-1, *result.shape[-2:]).mT:
+        if dpotrf(matrix, 1, 1, 1)[1] or dtrtri(matrix, 1, 0, 1)[1]:  # Lower, and in place.
+            matrix[:] = np.nan
+    return result.mT
 
 
 def lower_gram(lower: Array) -> Array:

@@ -26,7 +26,7 @@ from ssanova.support.arrays import Array
 
 MOST_ROUNDS = 12  # Of any alternation between two searches.
 _UNRESTRAINED_PASSES = 4
-_STALLED, _DRIFT = 1e-6, 0.02  # Coefficients that still drift when the fit hardly moves will never stop.
+_STALLED, DRIFT = 1e-6, 0.02  # Coefficients that still drift when the fit hardly moves will never stop.
 
 
 class Divergence(Exception):
@@ -196,7 +196,7 @@ def _drifting(state: State) -> list[int]:
     if about is None or state.likelihood.quadratic or not state.likelihood.family.distribution.discrete:
         return []
     steps = np.abs(system.coefficients - about)[: system.dense_count]
-    return np.flatnonzero((steps > _DRIFT) & np.isinf(system.prior.variance)).tolist()
+    return np.flatnonzero((steps > DRIFT) & np.isinf(system.prior.variance)).tolist()
 
 
 def _is_saturated(state: State) -> bool:
@@ -206,6 +206,11 @@ def _is_saturated(state: State) -> bool:
         return False
     huge = np.linalg.norm(system.coefficients[: system.dense_count]) > 15
     return bool(huge and system.equations.deviance < system.edf)
+
+
+def approach_tolerance(count: float) -> float:
+    """The movement at which a fit is near enough to tell whether the ranks suffice."""
+    return max(20, count / 50)
 
 
 def tolerance_of(state: State) -> float:

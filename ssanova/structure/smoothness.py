@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg.lapack import dsyevd
@@ -89,7 +90,11 @@ def plain_rho(design: Design, system: System) -> Array:
     rho = system.rho.copy()
     for columns, _ in system.prior.rotations:
         j = system.prior.subspace[columns.start]
-        variances = design.prior.variance[columns]
-        rho[j] = rho_for(variances / variances[0], system.subspace_edf[j], STEP)
-        rho[j] += np.log(system.equations.information * variances[0])
+        rho[j] = np.log(system.equations.information / plain_strength(design, j, system.subspace_edf[j]))
     return rho
+
+
+def plain_strength(design: Design, subspace: int, edf: Any) -> Any:
+    """The information over λ at which the design's own prior gives a subspace about this edf."""
+    variances = design.prior.variance[design.prior.subspace == subspace]
+    return np.exp(-rho_for(variances / variances[0], edf, STEP)) / variances[0]

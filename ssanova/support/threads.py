@@ -74,8 +74,8 @@ def _helpers(process: int, count: int) -> ThreadPoolExecutor:
 
 def parallel_map(function: Callable[[Piece], Result], pieces: Iterable[Piece]) -> Iterator[Result]:
     """`map` on the cores allowed, in order. `function` must spend its time outside the GIL to gain."""
-    pieces, cores = list(pieces), core_count()
-    if min(len(pieces), cores) < 2:
+    pieces = list(pieces)
+    if len(pieces) < 2 or (cores := core_count()) < 2:
         yield from map(function, pieces)
         return
     function = single_threaded_blas()(function)  # Some libraries keep a limit for each thread.
