@@ -84,7 +84,7 @@ class UsedVariables(Mapping[str, Any]):
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._used:
-            self._used[name] = _kept(self._all[name])
+            self._used[name] = kept(self._all[name])
         return _restored(self._used[name])
 
     def __iter__(self) -> Iterator[str]:
