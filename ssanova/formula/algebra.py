@@ -1,6 +1,7 @@
 """formulaic's algebra of terms, and the refusal of what it would misread or take too long over."""
 
 import re
+from contextlib import suppress
 from functools import lru_cache
 from itertools import pairwise
 from math import comb, prod
@@ -37,6 +38,17 @@ def _algebra(code: str) -> formulaic.Formula:
     if "*" in code or "^" in code:
         _count_terms(DefaultFormulaParser().get_ast(code))
     return formulaic.Formula(code)
+
+
+def operator_positions(text: str, symbol: str) -> list[int]:
+    """Where a character is an operator of the formula, and not part of a call or of a quoted name."""
+    found: list[int] = []
+    with suppress(FormulaicError):  # Reading the formula reports it.
+        for token in tokenize(text):
+            if token.kind is Token.Kind.OPERATOR:
+                span = range(token.source_start or 0, (token.source_end or 0) + 1)
+                found += [position for position in span if text[position] == symbol]
+    return found
 
 
 def _count_terms(node: ASTNode | Token) -> int:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ssanova.families import Family
+from ssanova.formula.algebra import operator_positions
 from ssanova.formula.columns import find_column, kind_of
 from ssanova.formula.reader import Reader
 from ssanova.formula.spelling import OTHERS, has_dot, with_dots
@@ -28,7 +29,10 @@ def written_out(
     marked = with_dots(text, lambda options: f"({OTHERS})" if options is None else f"(s({OTHERS}{options}))")
     variables: Any = ChainMap({OTHERS: np.zeros(len(data))}, context)  # type: ignore[arg-type]
     try:
-        taken = _taken(Reader(marked, data, variables, family)) | set(reserved)
+        reader = Reader(marked, data, variables, family)
+        unsigned = _without_subtraction(marked)
+        mentioned = reader if unsigned == marked else Reader(unsigned, data, variables, family)
+        taken = _taken(reader, mentioned) | set(reserved)
     except SSANOVAError as error:
         raise SSANOVAError(re.sub(rf"(?<!\w)\({OTHERS}\)|{OTHERS}", ".", str(error))) from None
     columns = {str(name): pd.Series(find_column(data, name)) for name in data if str(name) not in taken}
@@ -44,9 +48,17 @@ def written_out(
     return with_dots(text, lambda options: " + ".join(term(name, options) for name in names), grouped=True)
 
 
-def _taken(reader: Reader) -> set[str]:
-    """The columns that the formula has its own use for, or subtracts. Those of additions stay in the dot."""
-    formula, own, additions = reader.formula, list[Factor](), list[Factor]()
+def _without_subtraction(text: str) -> str:
+    minuses = operator_positions(text, "-")
+    return "".join("+" if position in minuses else letter for position, letter in enumerate(text))
+
+
+def _taken(reader: Reader, mentioned: Reader) -> set[str]:
+    """The columns that the formula has its own use for, or whose main effects it adds or subtracts.
+
+    `mentioned` has the subtracted terms too.
+    """
+    formula, own = reader.formula, list[Factor]()
     for factor in [*formula.factors, *formula.offsets]:
         is_whole = factor.call in ("", "s") and len(factor.arguments) == 1 and factor in reader.expressions
         if OTHERS in reader.columns([factor]) and not (is_whole and reader.expressions[factor][0].is_column):
@@ -55,11 +67,12 @@ def _taken(reader: Reader) -> set[str]:
             )
     for term in formula.terms:
         crosses_dot = OTHERS in reader.columns(term.factors)
-        is_own = crosses_dot or (len(term.written) == 1 and not _is_computed(reader, term))
-        for factor in term.factors:
-            (own if is_own or factor.random else additions).append(factor)
-    named = set(formula.spelling.columns.values()) - set(reader.columns(additions))
-    return named | set(reader.columns([formula.response, *formula.offsets, *own]))
+        own += [factor for factor in term.factors if crosses_dot or factor.random]
+    taken = set(formula.spelling.columns.values()) - set(mentioned.columns(mentioned.formula.factors))
+    for term in mentioned.formula.terms:
+        if len(term.written) == 1 and not _is_computed(mentioned, term):
+            taken.update(mentioned.columns(term.factors))
+    return taken | set(reader.columns([formula.response, *formula.offsets, *own]))
 
 
 def _is_computed(reader: Reader, term: Term) -> bool:

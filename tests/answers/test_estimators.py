@@ -55,6 +55,9 @@ def test_a_search_over_a_pipeline_in_parallel():
         ("y ~ s(.) + s(x):g - day - subject", "s(x), s(`a b`), g, flag, s(x):g"),
         ("y ~ s(.)*flag - day - subject - g - `a b`", "s(x), flag, s(x):flag"),
         ("y ~ (.)**2 - day - subject - g - `a b`", "x, flag, x:flag"),
+        ("y ~ (.)**2 - x:g - day - subject - `a b`", "x, g, flag, x:flag, g:flag"),
+        ("y ~ s(.)*flag - s(x):flag - day - subject - g - `a b`", "s(x), flag"),
+        ("y ~ . - x*g - I(-flag) - day - subject", "a b, flag"),
     ],
 )
 def test_the_dot_is_the_other_columns(formula, terms):
