@@ -8,6 +8,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
+from ssanova.formula.algebra import operator_positions
+from ssanova.formula.weights import Weights
 from ssanova.model import fit, split_options
 from ssanova.support.arrays import Array
 from ssanova.support.errors import SSANOVAError, collected_warnings
@@ -44,7 +46,7 @@ class _Estimator(BaseEstimator):
                 validate_data(self, X, reset=reset, ensure_min_samples=1 + reset, ensure_all_finite=finite)
             )
         names = getattr(self, "feature_names_in_", [f"x{k}" for k in range(self.n_features_in_)])
-        return table.set_axis(list(names), axis=1).reset_index(drop=True)
+        return table.set_axis(list(names), axis=1)
 
     def _response(self, y: Any) -> Array:
         return column_or_1d(validate_data(self, y=y, reset=False, skip_check_array=False), warn=True)
@@ -56,10 +58,14 @@ class _Estimator(BaseEstimator):
         is_wide = self.formula is None and table.shape[1] + 2 > count
         options = {"context": {}, "select": bool(is_wide), **defaults, **self.get_params()}
         check_consistent_length(table, y)
+        if not isinstance(X, pd.DataFrame):
+            _refuse_labelled_weights(options, table.index)
         formula, name = options.pop("formula"), "y"
         if not isinstance(formula, str | None):
             raise SSANOVAError(f'Expected a formula such as "s(x) + g", or None, but got {formula!r:.60}.')
-        left, _, right = (formula or "s(.)").rpartition("~")
+        formula = formula or "s(.)"
+        tildes = operator_positions(formula, "~")
+        left, right = (formula[: tildes[0]], formula[tildes[0] + 1 :]) if tildes else ("", formula)
         if left.strip() and not (name := left.strip()).isidentifier():
             raise SSANOVAError(
                 f"The response is the y given to fit(), so the left side is only its name, not {name}. To "
@@ -80,6 +86,16 @@ class _Estimator(BaseEstimator):
         if gaps := np.isnan(means).sum():
             raise SSANOVAError(f'{gaps:,} rows of X lack a value (NaN). Impute them, or pass missing="qple".')
         return means
+
+
+def _refuse_labelled_weights(options: dict[str, Any], positions: pd.Index) -> None:
+    """Rows without labels may have been shuffled or split, so labels cannot stand for their positions."""
+    for name in Weights._fields:
+        if isinstance(given := options.get(name), pd.Series) and not given.index.equals(positions):
+            raise SSANOVAError(
+                f"{name}= is matched to the rows by its index, but X has none. Pass X as a pandas DataFrame, "
+                "or pass sample_weight to fit()."
+            )
 
 
 def _weights(y: Array, sample_weight: Any) -> Array | None:

@@ -76,3 +76,17 @@ def test_the_dot_is_the_other_columns(formula, terms):
 def test_a_misplaced_dot_is_refused(formula, message):
     with pytest.raises(ssa.SSANOVAError, match=message):
         ssa.fit(formula, table()[["y", "x"]])
+
+
+def test_weights_in_a_series_follow_the_index():
+    data, model = table()[::-1], Regressor("x", weights=table()["trials"])
+    expected = fitted("y ~ x", weights="trials").params
+    np.testing.assert_allclose(model.fit(data[["x"]], data["y"]).results_.params, expected)
+    with pytest.raises(ssa.SSANOVAError, match="X has none"):
+        model.set_params(formula="x0").fit(data[["x"]].to_numpy()[:200], data["y"][:200])
+
+
+@pytest.mark.parametrize("left", ["", "y ~ ", "~"])
+def test_a_negation_is_not_the_formulas_tilde(left):
+    X = table()[["x"]].assign(flag=table()["ill"] == 1)
+    assert list(Regressor(f"{left}x + I(~flag)").fit(X, table()["y"]).results_.terms) == ["x", "I(~flag)"]
