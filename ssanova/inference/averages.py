@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ssanova.families import LINK_SCALE
-from ssanova.formula.reader import complete_rows
+from ssanova.inference.adjusted import Population
 from ssanova.inference.fitted import Fitted
 from ssanova.inference.functional import Points
 from ssanova.inference.grids import crossed
@@ -27,24 +27,15 @@ class _Pairs(Locations):
         columns, self._close = fitted.reader.columns, close
         factors = [f for f in fitted.factors(components) if any(name in grid for name in columns([f]))]
         offsets = fitted.offsets(components)
-        rest = [name for name in columns(factors + offsets) if name not in grid]
-        others = _typical_rows(fitted, rest)
-        weights = np.repeat([1.0, -1.0], len(others)) / len(others)
-        super().__init__(fitted, crossed([grid, others]), factors, offsets, weights)
+        rest = {name for name in columns(factors + offsets) if name not in grid}
+        # With no rest, the fitted rows are not read, and a loaded fit has none.
+        others = Population(fitted, components, set(fitted.columns(components)) - rest, _ROWS_TO_AVERAGE)
+        weights = np.kron([1.0, -1.0], others.shares)
+        super().__init__(fitted, crossed([grid, others.rows]), factors, offsets, weights)
         self.warn_of_extrapolation()
 
     def _read(self, frame: pd.DataFrame) -> Points:
         return super()._read(frame)._replace(close=self._close)
-
-
-def _typical_rows(fitted: Fitted, columns: list[str]) -> pd.DataFrame:
-    """The middle rows of equal parts of the data, in the order of these columns."""
-    if not columns:
-        return pd.DataFrame(index=range(1))
-    frame = fitted.dataset.frame
-    rows = frame.loc[complete_rows(frame, columns), columns].reset_index(drop=True).sort_values(columns)
-    count = min(len(rows), _ROWS_TO_AVERAGE)
-    return rows.iloc[(2 * np.arange(count) + 1) * len(rows) // (2 * count)]
 
 
 def paired_differences(

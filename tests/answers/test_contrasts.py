@@ -172,3 +172,11 @@ def test_a_logged_response_has_a_ratio_of_geometric_means():
     assert ratio == pytest.approx(np.exp(fit.params["x"] / 2))
     with pytest.raises(ssa.SSANOVAError, match="geometric"):
         fit.contrast({"x": 0.9}, {"x": 0.4}, kind="ratio", which="mean")
+
+
+@pytest.mark.parametrize("options", [{}, {"family": "gamma", "link": "inverse"}])
+def test_a_slope_averages_over_rows_by_their_frequencies(options):
+    data = table().assign(times=np.where(table()["w"] > 0.5, 9, 1))
+    fit = ssa.fit("cost ~ I(x*w)", data, freq_weights="times", **options)
+    expected = fit.params.iloc[1] * np.average(data["w"], weights=data["times"])
+    np.testing.assert_allclose(fit.derivative("x").table["mean"], expected, rtol=2e-3)
