@@ -57,7 +57,7 @@ def contrast_table(
             if locations.has_gaps
             else 'A ratio needs two adjusted means above zero. Use kind="difference".'
         )
-    distance = abs(found.estimates[0]) / found.errors[0] if found.errors[0] else 0.0
+    distance = abs(found.estimates[0]) / found.errors[0] if found.errors[0] else np.nan
     table = found.table(alpha).assign(pvalue=2 * stdtr(found.freedom, -distance))
     table.index = pd.Index([f"{_describe(sides[0])} vs {_describe(sides[1])}"])
     return exponentiated(table) if kind == "ratio" else table

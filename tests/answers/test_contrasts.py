@@ -180,3 +180,9 @@ def test_a_slope_averages_over_rows_by_their_frequencies(options):
     fit = ssa.fit("cost ~ I(x*w)", data, freq_weights="times", **options)
     expected = fit.params.iloc[1] * np.average(data["w"], weights=data["times"])
     np.testing.assert_allclose(fit.derivative("x").table["mean"], expected, rtol=2e-3)
+
+
+def test_a_contrast_in_an_offset_alone_has_no_pvalue():
+    fit = fitted("count ~ x + offset(np.log(exposure))", family="poisson")
+    row = fit.contrast({"exposure": 2}, {"exposure": 1}, kind="ratio").iloc[0]
+    assert row["mean"] == pytest.approx(2) and np.isnan(row["pvalue"])
