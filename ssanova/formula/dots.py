@@ -1,6 +1,5 @@
 """`y ~ .` and `y ~ s(.)`: a formula's dot, written out as the table's other columns."""
 
-import keyword
 import re
 from collections import ChainMap
 from collections.abc import Collection, Mapping
@@ -13,7 +12,7 @@ from ssanova.families import Family
 from ssanova.formula.algebra import operator_positions
 from ssanova.formula.columns import find_column, kind_of
 from ssanova.formula.reader import Reader
-from ssanova.formula.spelling import OTHERS, has_dot, with_dots
+from ssanova.formula.spelling import OTHERS, has_dot, quoted, with_dots
 from ssanova.formula.terms import Factor, Term
 from ssanova.support.errors import SSANOVAError
 
@@ -43,7 +42,7 @@ def written_out(
 
     def term(name: str, options: str | None) -> str:
         bends = kind_of(columns[name]) != "label" and counts[name] >= _FEWEST_FOR_A_CURVE
-        return f"s({_quoted(name)}{options})" if bends and options is not None else _quoted(name)
+        return f"s({quoted(name)}{options})" if bends and options is not None else quoted(name)
 
     return with_dots(text, lambda options: " + ".join(term(name, options) for name in names), grouped=True)
 
@@ -85,9 +84,3 @@ def _distinct_count(column: pd.Series) -> int:
     """Exact if it is below `_FEWEST_FOR_A_CURVE`."""
     count = column.iloc[:1_000].nunique()
     return count if count >= _FEWEST_FOR_A_CURVE else column.nunique()
-
-
-def _quoted(name: str) -> str:
-    if all(piece.isidentifier() and not keyword.iskeyword(piece) for piece in name.split(".")):
-        return name
-    return f'Q("{name}")' if "`" in name else f"`{name}`"

@@ -1,5 +1,6 @@
 """Column names in a formula, swapped for safe identifiers so that any name can be a column."""
 
+import keyword
 import re
 from collections.abc import Callable
 
@@ -65,6 +66,13 @@ class Spelling:
     def named_in(self, code: str) -> dict[str, str]:
         """The aliases in some code, with their columns."""
         return {alias: self.columns[alias] for alias in _ALIAS.findall(code)}
+
+
+def quoted(name: str) -> str:
+    """A column's name as a formula must have it."""
+    if all(piece.isidentifier() and not keyword.iskeyword(piece) for piece in name.split(".")):
+        return name
+    return f'Q("{name}")' if "`" in name else f"`{name}`"
 
 
 def has_dot(text: object) -> bool:

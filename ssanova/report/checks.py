@@ -15,6 +15,7 @@ from ssanova.families import LINK_SCALE
 from ssanova.families.distribution import ScaleRule
 from ssanova.families.links import POSITIVE
 from ssanova.formula.columns import as_numbers, kind_of
+from ssanova.formula.spelling import quoted
 from ssanova.inference.concurvity import worst_concurvity
 from ssanova.inference.fitted import Fitted
 from ssanova.inference.grids import id_columns, is_continuous
@@ -75,6 +76,8 @@ class _Noise:
         self.residuals, self.fitted, self.left_out = residuals, residuals.fitted, LeftOut(residuals, seed)
         fitted, self.distribution = self.fitted, residuals.family.distribution
         self.name, self.count = fitted.reader.response.name, int(self.left_out.typical.sum())
+        is_column = fitted.reader.expressions[fitted.formula.response][0].is_column
+        self.code = quoted(self.name) if is_column else self.name
         is_noisy = np.abs(residuals.raw).max() > 1e-7 * np.ptp(residuals.response)
         self.is_measurable = self.count >= _FEWEST_ROWS and is_noisy
         self.is_binary = fitted.family.is_probability and np.isin(residuals.response, (0, 1)).all()
@@ -108,7 +111,9 @@ class _Noise:
             return Verdict()
         pvalue, share, name = min(found)
         fails = pvalue * len(found) < _LEVEL and share > _BEND
-        return Verdict(share, f"The effect of {name} is not a straight line. Write s({name})." * int(fails))
+        return Verdict(
+            share, f"The effect of {name} is not a straight line. Write s({quoted(name)})." * int(fails)
+        )
 
     def dispersion(self) -> Verdict:
         """The variance over that which the family, or `scale=`, states."""
@@ -143,9 +148,9 @@ class _Noise:
         if self.is_binary or response.min() < 0 or not left_out.has_distribution:
             return Verdict()
         is_count = discrete and not self.fitted.family.is_probability
-        less_one = f"I({self.name} - 1)" if is_count and not self.fitted.weighting.has_precisions else None
-        two_parts = f'fit I({self.name} > 0) with family="bernoulli", and '
-        two_parts += f"{less_one or self.name} to the rows above 0."
+        less_one = f"I({self.code} - 1)" if is_count and not self.fitted.weighting.has_precisions else None
+        two_parts = f'fit I({self.code} > 0) with family="bernoulli", and '
+        two_parts += f"{less_one or self.code} to the rows above 0."
         if not discrete:
             return self._heap_at_zero(f"Use two models: {two_parts}") if response.min() == 0 else Verdict()
         chances = left_out.predictive.at_most(np.zeros(len(left_out.rows)))[left_out.typical]
@@ -197,6 +202,7 @@ class _Noise:
             remedies.append('cov_type="robust"')
         if not self.distribution.discrete:
             remedies.append("weights= in proportion to 1/variance")
+        remedies = remedies or ["more terms, for whatever makes those rows differ"]
         along = "the fitted mean" if name is None else name
         return Verdict(
             ratio,
@@ -242,7 +248,7 @@ class _Noise:
             remedy = 'Try family="negative_binomial".'
         elif is_skewed and skewness > 0 and self.may_be_logged and not self.distribution.discrete:
             remedy = 'Try family="gamma", or model' if self.distribution.quadratic else "Model"
-            remedy += f" np.log({self.name})" + (
+            remedy += f" np.log({self.code})" + (
                 "." if self.distribution.quadratic else ' with family="gaussian".'
             )
         else:
@@ -291,13 +297,13 @@ class _Noise:
             timed = "ar1= with a column of their times" if takes_ar1 else "cluster= with long blocks of time"
             return f"If they share a subject, add re() for it. If they follow in time, pass {timed}."
         is_smoothed = any(f.smooth and time in fitted.reader.columns([f]) for f in fitted.formula.factors)
-        curve = "" if is_smoothed else f"Write s({time}), if its effect is curved. "
+        curve = "" if is_smoothed else f"Write s({quoted(time)}), if its effect is curved. "
         if takes_ar1:
             option = time if not series else (series[0] if len(series) == 1 else list(series), time)
             return f"{curve}If {time} is time, pass ar1={option!r}."
         if any(term.random for term in fitted.formula.terms):
-            subjects = ":".join(f"re({name})" for name in series or ["subject"])
-            return f"{curve}Give each subject its own curve, with s({time})*{subjects}."
+            subjects = ":".join(f"re({quoted(name)})" for name in series or ["subject"])
+            return f"{curve}Give each subject its own curve, with s({quoted(time)})*{subjects}."
         return f"{curve}If {time} is time, pass cluster= with long blocks of it."
 
 

@@ -179,3 +179,11 @@ def test_a_line_through_a_curve_is_told_to_bend():
     data = {"x": x, "z": z, "y": rng.normal(np.sin(6 * x) + z, 0.5)}
     assert "Write s(x)" in ssa.fit("y ~ x + z", data).check().loc["linearity", "advice"]
     assert ssa.fit("y ~ s(x) + z", data).check()["ok"].all()
+
+
+def test_advice_quotes_names_as_a_formula_must():
+    rng = np.random.default_rng(0)
+    x = rng.random(400)
+    data = pd.DataFrame({"a b": rng.poisson(3 + 40 * (x - 0.5) ** 2) * (rng.random(400) < 0.8), "c d": x})
+    advice = ssa.fit("`a b` ~ `c d`", data, family="poisson").check()["advice"]
+    assert "I(`a b` > 0)" in advice["zeros"] and "s(`c d`)" in advice["linearity"]
