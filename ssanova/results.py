@@ -19,7 +19,7 @@ from ssanova.inference.difference import derivative_table, difference_table
 from ssanova.inference.explained import Explained
 from ssanova.inference.fitted import Fitted
 from ssanova.inference.grids import period_of
-from ssanova.inference.nested import NestedTest, nested_test, nonlinear_pvalues
+from ssanova.inference.nested import NestedTest, nested_test, nonlinear_pvalues, refuse_other_fit
 from ssanova.inference.parameters import lone_coefficients, parameter_estimates
 from ssanova.inference.prediction import Prediction
 from ssanova.inference.predictive import quantile_table
@@ -220,16 +220,19 @@ class SSANOVAResults:
         Parameters
         ----------
         reduced : str or SSANOVAResults
-            A formula, or a fit of it, that drops terms or has `x` for `s(x)`. A dot in it stands for this
-            fit's terms, as in "y ~ . - s(x):s(z)".
+            A formula, or a fit of it to the same rows, that drops terms or has `x` for `s(x)`. A dot in it
+            stands for this fit's terms, as in "y ~ . - s(x):s(z)". A formula need not repeat the offsets.
 
         Returns
         -------
         NestedTest
             With `pvalue`, and the `terms` that were tested.
         """
-        text = reduced._fitted.formula.text if isinstance(reduced, SSANOVAResults) else reduced
-        return nested_test(self._fitted, text)
+        if not isinstance(reduced, SSANOVAResults):
+            return nested_test(self._fitted, reduced)
+        found = nested_test(self._fitted, reduced._fitted.formula.text)
+        refuse_other_fit(self._fitted, reduced._fitted, (self.nobs, reduced.nobs))
+        return found
 
     @single_threaded_blas()
     def check(self, *, seed: int = 0) -> pd.DataFrame:

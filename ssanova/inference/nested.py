@@ -52,6 +52,27 @@ def _has_line(fitted: Fitted, factor: Any) -> bool:
     return not factor.smooth or (kind in ("cubic", "thin_plate") and factor.period is None)
 
 
+def refuse_other_fit(fitted: Fitted, other: Fitted, counts: tuple[float, float]) -> None:
+    """A fit stands for its formula only if it has the same offsets and rows. `counts` are their `nobs`."""
+    if {f.label for f in other.formula.offsets} != {f.label for f in fitted.formula.offsets}:
+        raise _other_offsets(fitted.formula)
+    is_same = counts[0] == counts[1]
+    if is_same and fitted.has_all_rows and other.has_all_rows:
+        first, second = (np.sort(own.reader.response.encode(own.extent)) for own in (fitted, other))
+        is_same = first.shape == second.shape and np.allclose(first, second, rtol=1e-6, atol=0)
+    if not is_same:
+        raise SSANOVAError(
+            f"The two fits are not to the same rows: they have {counts[0]:,.0f} and {counts[1]:,.0f}"
+            f"{', with other responses' * (counts[0] == counts[1])}. To test on this fit's rows, pass the "
+            f"formula {other.formula.text!r}."
+        )
+
+
+def _other_offsets(full: Formula) -> SSANOVAError:
+    offsets = listing([offset.label for offset in full.offsets]) or "none"
+    return SSANOVAError(f"A nested model has the fit's own offsets: {offsets}.")
+
+
 def nested_test(fitted: Fitted, text: Any) -> NestedTest:
     """Population terms and random ones have their own tests, which Fisher's method combines."""
     design, reduced = fitted.design, fitted.formula.reduced(text)
@@ -80,9 +101,8 @@ def nested_test(fitted: Fitted, text: Any) -> NestedTest:
 def _refuse_other_setting(full: Formula, reduced: Formula) -> None:
     if reduced.response != full.response:
         raise SSANOVAError(f"The fit's response is {full.response.label}, not {reduced.response.label}.")
-    if set(reduced.offsets) != set(full.offsets):
-        offsets = listing([offset.label for offset in full.offsets]) or "none"
-        raise SSANOVAError(f"A nested formula has the fit's own offsets: {offsets}.")
+    if not set(reduced.offsets) <= set(full.offsets):
+        raise _other_offsets(full)
     if reduced.intercept != full.intercept:
         raise SSANOVAError("A nested formula has an intercept if the fit does, and only then.")
 

@@ -81,3 +81,19 @@ def test_shares_explained_are_those_of_statsmodels():
 def test_shares_explained_ignore_serial_correlation():
     fit = ssa.fit("level ~ s(x)", table().assign(t=range(400)), ar1="t")
     assert fit.deviance_explained == pytest.approx(1 - np.mean(fit.resid**2) / table()["level"].var(ddof=0))
+
+
+def test_a_formula_keeps_the_offsets_but_a_fit_must_have_them():
+    fit = fitted("count ~ x + w + offset(np.log(exposure))", family="poisson")
+    assert fit.test("~ x").pvalue == pytest.approx(fit.anova().loc["w", "pvalue"])
+    assert fit.test(fitted("count ~ x + offset(np.log(exposure))", family="poisson")) == fit.test("~ x")
+    with pytest.raises(ssa.SSANOVAError, match="own offsets"):
+        fit.test(fitted("count ~ x", family="poisson"))
+
+
+def test_a_fit_to_other_rows_is_refused():
+    fit = ssa.fit("y ~ x + w", table()[:200])
+    assert fit.test(ssa.fit("y ~ x", table()[:200][::-1])) == fit.test("~ x")
+    for rows in (table()[:30], table()[200:]):
+        with pytest.raises(ssa.SSANOVAError, match="same rows"):
+            fit.test(ssa.fit("y ~ x", rows))
