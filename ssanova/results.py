@@ -542,7 +542,14 @@ class SSANOVAResults:
         """
         table = difference_table(self._fitted, x, group, (a, b), at, alpha, simultaneous, seed)
         return Difference(
-            table, self._fitted.effect_name, alpha, simultaneous, self._period(x), group, (a, b)
+            table,
+            self._fitted.effect_name,
+            alpha,
+            simultaneous,
+            self._period(x),
+            group,
+            (a, b),
+            at=dict(at or {}),
         )
 
     @single_threaded_blas()
@@ -570,7 +577,9 @@ class SSANOVAResults:
             With `table`, `regions` and `plot()`.
         """
         table = derivative_table(self._fitted, x, at, alpha, simultaneous, seed)
-        return Derivative(table, self._fitted.effect_name, alpha, simultaneous, self._period(x))
+        return Derivative(
+            table, self._fitted.effect_name, alpha, simultaneous, self._period(x), at=dict(at or {})
+        )
 
     def _period(self, name: str) -> float | None:
         return period_of(self._fitted, self._fitted.labels, name)

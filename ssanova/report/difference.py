@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -32,6 +33,7 @@ class _Band(ABC):
     alpha: float
     simultaneous: bool
     period: float | None
+    at: Mapping[str, Any] = field(kw_only=True)
 
     @property
     @abstractmethod
@@ -79,8 +81,13 @@ class _Band(ABC):
         title, measured, _ = self._words
         panel.set(xlim=panel.get_xlim() if scale.is_wound else scale.limits, ylabel=wrapped(measured))
         verdict = "shaded where it excludes zero" if shown else "it includes zero throughout"
-        add_title(panel, title, f"{self._band}; {verdict}")
+        add_title(panel, title + self._where, f"{self._band}; {verdict}")
         return figure
+
+    @property
+    def _where(self) -> str:
+        settings = ", ".join(f"{name} = {value_text(value)}" for name, value in self.at.items())
+        return settings and f" at {settings}"
 
     @property
     def _band(self) -> str:
@@ -98,7 +105,8 @@ class _Band(ABC):
             return value_text(value.round("s"))
 
         lead = [
-            f"{self._words[2]}, along {along.name} from {position(ends.iloc[0])} to {position(ends.iloc[1])}."
+            f"{self._words[2]}{self._where}, along {along.name} "
+            f"from {position(ends.iloc[0])} to {position(ends.iloc[1])}."
         ]
         rows = [
             (self._meaning(row.sign), position(row.start), position(row.end), number(row.area))
@@ -137,6 +145,8 @@ class Difference(_Band):
         One minus the level of the band.
     simultaneous : bool
         Whether the band covers the whole curve at once.
+    at : dict
+        The values at which other variables were held.
     """
 
     group: str
@@ -167,7 +177,7 @@ class Derivative(_Band):
     regions : DataFrame
         A row for each stretch where the band excludes zero: `start`, `end`, `sign` (1 where the curve rises,
         else -1) and `area`, which is how far it rises or falls there. It may be empty.
-    quantity, alpha, simultaneous
+    quantity, alpha, simultaneous, at
         As for `Difference`.
     """
 

@@ -103,8 +103,15 @@ def use_ratio_axis(panel: Axes) -> None:
 
     panel.set_yscale("log")
     low, high = panel.get_ylim()
-    steps = (1, 2, 5) if high < 300 * low else (1,)
-    panel.yaxis.set_major_locator(ticker.MaxNLocator(6) if high < 6 * low else ticker.LogLocator(subs=steps))
+    decades = np.log10(high / low)
+    locator: ticker.Locator
+    # Each has a tick at 1: its steps divide 1, or it skips no power of its base.
+    if high < 6 * low:
+        locator = ticker.MaxNLocator(7, steps=[1, 2, 2.5, 5, 10])
+    else:
+        multiples = (1, 2, 5) if decades < 2.5 else (1, 3) if decades < 4.5 else (1,)
+        locator = ticker.LogLocator(10 ** np.ceil(decades / 8), multiples, numticks=99)
+    panel.yaxis.set_major_locator(locator)
     panel.yaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
     panel.yaxis.set_minor_locator(ticker.NullLocator())
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import ssanova as ssa
+from ssanova.report.marks import use_ratio_axis
 from tests.answers.study import fitted, table
 
 
@@ -64,3 +65,17 @@ def test_one_turn_of_polar_axes_is_the_period():
 def test_a_cycle_of_dates_is_labelled_by_them():
     panel = fitted("y ~ s(day, period='365.25D')").plot(ax=polar()).axes[0]
     assert [label.get_text()[-3:] for label in panel.get_xticklabels()][1::2] == ["Feb", "May", "Aug", "Nov"]
+
+
+def test_slopes_and_differences_say_where_they_are():
+    fit = fitted("y ~ x*g + z")
+    assert fit.derivative("x", at={"g": "b"}).plot().axes[0].get_title() == "Slope along x at g = b"
+    assert "a minus b at z = 0.5, along x" in repr(fit.difference("x", "g", "a", "b", at={"z": 0.5}))
+
+
+@pytest.mark.parametrize("limits", [(0.95, 1.8), (0.98, 5.8), (0.3, 4), (0.005, 3.5), (1e-13, 1e9)])
+def test_a_ratio_axis_has_a_tick_at_one_and_beyond(limits):
+    panel = plt.figure().add_subplot(ylim=limits)
+    use_ratio_axis(panel)
+    ticks = [tick for tick in panel.get_yticks().round(20) if limits[0] <= tick <= limits[1]]
+    assert np.isclose(ticks, 1).any() and max(ticks) > 1.1 and len(ticks) < 11
