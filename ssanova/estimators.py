@@ -49,7 +49,7 @@ class _Estimator(BaseEstimator):
         return table.set_axis(list(names), axis=1)
 
     def _response(self, y: Any) -> Array:
-        return column_or_1d(validate_data(self, y=y, reset=False, skip_check_array=False), warn=True)
+        return column_or_1d(validate_data(self, y=y, reset=True, skip_check_array=False), warn=True)
 
     def _fit(self, X: Any, y: Array, weights: Array | None, **defaults: Any) -> Self:
         table = self._table(X, reset=True)
