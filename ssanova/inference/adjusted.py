@@ -157,8 +157,10 @@ class Population:
         spread = weights * np.abs(means - np.average(means, weights=weights))
         sizes = weights / weights.sum() + spread / (spread.sum() or 1)
         strata = ((sizes.cumsum() - sizes / 2) / sizes.sum() * count).astype(int)
-        _, starts, lengths = np.unique(strata, return_index=True, return_counts=True)
-        chosen, totals = order[starts + lengths // 2], np.add.reduceat(weights, starts)
+        numbers, starts, lengths = np.unique(strata, return_index=True, return_counts=True)
+        # The middle by size: that by position would lean one way in every stratum of two rows.
+        middles = np.searchsorted(sizes.cumsum(), (numbers + 0.5) / count * sizes.sum())
+        chosen, totals = order[middles.clip(starts, starts + lengths - 1)], np.add.reduceat(weights, starts)
         with np.errstate(divide="ignore", invalid="ignore"):
             shifts = family.link.linear(np.add.reduceat(weights * means, starts) / totals) - linear[chosen]
         return _Rows(rows.iloc[chosen], totals, np.where(np.isfinite(shifts), shifts, 0))
