@@ -154,10 +154,11 @@ class Fitted:
 
     @cached_property
     def error_freedom(self) -> float:
-        """The degrees of freedom of the standard errors: infinite if no scale or sandwich is estimated."""
+        """The degrees of freedom of the standard errors: infinite if nothing about the noise is estimated."""
         if self.sandwich is not None and self.sandwich.clusters:
             return self.sandwich.clusters - 1
-        return max(self.df_resid, 1) if self.estimate.scale_is_estimated or self.sandwich else np.inf
+        is_estimated = self.estimate.scale_is_estimated or self.family.distribution.hyperparameters
+        return max(self.df_resid, 1) if is_estimated or self.sandwich else np.inf
 
     @cached_property
     def has_distribution(self) -> bool:

@@ -168,7 +168,8 @@ class Search:
                 self._tuner.begun(own.responses, own.expansions, own.root, own.systems.rho)
             )
             kept &= self._is_usual(fits) & (self._wanted_ranks(course) == self._design.ranks).all(axis=1)
-        freedom = np.where(np.isnan(scale), np.inf, np.maximum(self._passes.count - fits.systems.edf, 1))
+        is_known = np.isnan(scale) & (not self._passes.family.distribution.hyperparameters)
+        freedom = np.where(is_known, np.inf, np.maximum(self._passes.count - fits.systems.edf, 1))
         scale[np.isnan(scale)] = self._trial.options.scale or 1.0
         if kept.any():
             yield Finished(self._passes, fits[kept], course.places[kept], scale[kept], freedom[kept])
