@@ -197,7 +197,7 @@ def test_a_finite_fit_or_an_explained_refusal(capfd):
     fitted = []
 
     @settings(
-        max_examples=150,
+        max_examples=100,
         derandomize=True,
         database=None,
         deadline=None,

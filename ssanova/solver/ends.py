@@ -98,7 +98,11 @@ class Profiler:
         # Laplace's approximation is that of the working data, and a term that is nearly linear in ρ.
         interior = (limits.lower < system.rho) & (system.rho < limits.vanishing)
         self._tilt = state.reml(system).gradient * interior
-        self.best, self._first = point_of(state), self._evaluated(point_of(state), system)
+        self.best = point_of(state)
+        try:
+            self._first = self._evaluated(self.best, system)
+        except np.linalg.LinAlgError:  # On a handful of rows, one more sweep of propagation may break down.
+            self._first = state.reml(system)._replace(value=state.value)
         smooth = ~system.prior.random
         free = np.append(
             (limits.lower < limits.upper) & ~(smooth & (system.subspace_edf < ACCEPTABLE)),

@@ -24,6 +24,7 @@ _LEAST_STRETCH = 0.1
 _DEEPEST = -30.0  # A floor on the log weights, so that far from the fit z still has a variance.
 _BATCH = 1_200  # Rows whose grids stay in the cache.
 _MOST_LEVERAGE = 0.3  # Rows on which the other terms have more differ too much to move as one.
+_MOST_STRETCH = 30.0
 
 
 class Rows(NamedTuple):
@@ -108,9 +109,11 @@ def matched(
     move = np.repeat(move, sizes)
     expected = np.einsum("zi,zi->i", weights, gradients)
     matching = np.maximum(-np.einsum("zi,zi->i", regression, gradients) / spread, ROUNDING * rows.curvature)
+    # The grid cannot resolve a posterior that is far narrower than the last, so it is approached in stages.
+    steps = step / np.maximum((matching - rows.curvature) * spread**2 / (scale * _MOST_STRETCH), 1)
     change, pull = (
-        step * (matching - rows.curvature),
-        step * (expected + matching * move * spread - rows.gradient),
+        steps * (matching - rows.curvature),
+        steps * (expected + matching * move * spread - rows.gradient),
     )
     curvature, gradient = rows.curvature + change, rows.gradient + pull
     constant, tilts = (curvature * rows.mean + 2 * gradient) * rows.mean, None

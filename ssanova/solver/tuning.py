@@ -1,5 +1,7 @@
 """Tuning one design. Each step takes a `State` and returns a better one."""
 
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -227,7 +229,7 @@ def tuned(problem: Problem, state: State, trial: bool = False) -> State:
     state = settled(problem, state, tolerance_of(state), trial)
     for _ in range(MOST_ROUNDS):
         points = restarts(state.system, state.rules.approximation.guide(state.reml), state.limits, gain)
-        rivals = (searched(problem, state, point) for point in points)
+        rivals = _reachable(problem, state, points)
         # Far from the fit, its working data can promise what the likelihood does not hold.
         promising = (rival for rival in rivals if rival.value < state.value - gain)
         proven = (settled(problem, rival, tolerance_of(rival), trial=True) for rival in promising)
@@ -237,6 +239,13 @@ def tuned(problem: Problem, state: State, trial: bool = False) -> State:
             break
         state = settled(problem, better, tolerance_of(better), trial)
     return state
+
+
+def _reachable(problem: Problem, state: State, points: Iterable[Array]) -> Iterator[State]:
+    """The minima near some points, less any so far from the fit that its approximation breaks down there."""
+    for point in points:
+        with suppress(np.linalg.LinAlgError):
+            yield searched(problem, state, point)
 
 
 def with_best_hyperparameters(problem: Problem, state: State, tolerance: float) -> tuple[State, float]:

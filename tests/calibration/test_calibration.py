@@ -12,6 +12,7 @@ from benchmarks.calibration.intervals import design_coverage
 from benchmarks.calibration.replication import generators
 from benchmarks.calibration.selection import selection
 from ssanova.inference.bands import simultaneous_critical
+from ssanova.inference.draws import Errors
 
 SMALL_DESIGNS = [Design("skewed", "gaussian", 200), Design("uniform", "bernoulli", 600)]
 
@@ -51,4 +52,4 @@ def test_a_band_over_independent_rows_has_sidaks_critical_value(source):
     dense, sparse = deviations * (source == "dense"), csr_array(deviations * (source == "sparse"))
     own = deviations.diagonal() ** 2 * (source == "own")
     expected = ndtri((1 + 0.95 ** (1 / 20)) / 2)
-    assert simultaneous_critical(dense, sparse, own, 0.05, 0) == pytest.approx(expected, abs=0.04)
+    assert simultaneous_critical(Errors(dense, sparse, own), 0.05, 0) == pytest.approx(expected, abs=0.04)

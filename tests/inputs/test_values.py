@@ -126,7 +126,7 @@ def test_a_response_without_noise(y, method):
     tables = (
         found.predict(interval=True),
         found.effect("s(x)"),
-        found.anova(),
+        found.anova().drop(columns="nonlinear_pvalue"),  # It is NaN for a factor.
         found.conf_int(),
         found.pvalues,
     )
