@@ -75,4 +75,4 @@ def _size(value: Any) -> float:
         return np.inf if hasattr(value, "__missing__") else sum(map(_size, value.values()))
     if isinstance(value, list | tuple | set | frozenset):
         return sum(map(_size, value))
-    return len(value) if isinstance(value, range) else np.prod(getattr(value, "shape", ()))
+    return len(value) if isinstance(value, range) else int(np.prod(getattr(value, "shape", ())))
