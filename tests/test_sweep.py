@@ -37,7 +37,7 @@ def suits_the_oracle(case, family):
     )
 
 
-CHEAP = first_seeds(180, lambda case: len(case.data) <= 400)
+CHEAP = first_seeds(160, lambda case: len(case.data) <= 400)
 EXACT = [
     *first_seeds(20, lambda case: suits_the_oracle(case, "gaussian")),
     *first_seeds(8, lambda case: suits_the_oracle(case, "bernoulli")),

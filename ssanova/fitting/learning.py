@@ -25,6 +25,7 @@ _CORRELATIONS = np.array([0.8, 0.25, 0.1, 0.04, 0.016, 0.006])
 _UNEVEN_COST, _SMOOTH_COST, _OWN_WAY_COST = 4.5, 1.0, 1.0
 # Where a probability or a rate is near its limit, the likelihood does not mind how far a curve runs off.
 _LOOSENESS_OF_RATES, _LOOSENESS_OF_PROBABILITIES = 3.0, 8.0
+_HOPELESS = 1e12
 _EXTRAVAGANCE_COST, _FREE_EXTRAVAGANCE = 3.0, 30.0
 _PACES_PURSUED, _BEHIND, _MOST_AVERAGED = 3, 8.0, 16
 _TEMPERING = 2.0  # No prior is the true one, so the evidence among them is weaker than it seems.
@@ -66,10 +67,14 @@ def weighed(evidence: Observation, covariances: Array, likelihood: Likelihood) -
         return np.zeros(len(covariances)), np.full(len(covariances), np.inf)
     values, rho = evidence.criteria(covariances)
     if not likelihood.quadratic:
-        cost = _LOOSENESS_OF_PROBABILITIES if likelihood.family.is_probability else _LOOSENESS_OF_RATES
+        is_probability = likelihood.family.is_probability
+        cost = _LOOSENESS_OF_PROBABILITIES if is_probability else _LOOSENESS_OF_RATES
         values += cost * np.log(evidence.looseness(covariances, rho))
-        values += _EXTRAVAGANCE_COST * np.log1p(evidence.extravagance(covariances, rho) / _FREE_EXTRAVAGANCE)
-    return values, rho
+        if is_probability:
+            excess = evidence.extravagance(covariances, rho) / _FREE_EXTRAVAGANCE
+            values += _EXTRAVAGANCE_COST * np.log1p(excess)
+    # Under separation, a prior may be so wide that rounding leaves it no criterion.
+    return np.nan_to_num(values, nan=_HOPELESS), rho
 
 
 def learnt(design: Design, state: State, ratios: NoiseRatios, scale: float) -> tuple[Choices, Array]:

@@ -101,7 +101,7 @@ def test_results(family, extras, terms):
         {"var_weights" if kind == "weights" else kind: data["w"]},
     )
     model = smf.glm(f"y ~ {terms}", data, family=counterpart, offset=offset, **weights)
-    expected = model.fit(tol=1e-12, use_t=family in ("gaussian", "gamma"))
+    expected = model.fit(tol=1e-12, use_t=family in ("gaussian", "gamma", "negative_binomial"))
     assert set(found.params.index) == set(expected.params.index)
     for name in ("params", "bse", "pvalues", "fittedvalues", "resid_pearson", "resid_deviance"):
         theirs = getattr(expected, name)

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.linalg import null_space
 from scipy.optimize import brentq, minimize, minimize_scalar
+from threadpoolctl import threadpool_limits
 
 import ssanova as ssa
 from tests.numerics.test_random_terms import relatives
@@ -16,6 +17,13 @@ def reml(covariance, columns, y):
     contrasts = null_space(columns.T)
     inner, z = contrasts.T @ covariance @ contrasts, y @ contrasts
     return np.linalg.slogdet(inner)[1] + z @ np.linalg.solve(inner, z)
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    """The oracle's many small factorisations are ten times as slow on several."""
+    with threadpool_limits(1):
+        yield
 
 
 @pytest.mark.parametrize("correlation", [0, -0.8, 1])
