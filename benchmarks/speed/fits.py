@@ -147,9 +147,9 @@ def small():
 
 
 def medium():
-    yield from four_terms("uniform", 10_000, ["bam", "mgcv-rust"])
-    yield from four_terms("skewed", 10_000, ["bam", "mgcv-rust"])
-    yield from four_terms("skewed", 100_000, ["bam", "mgcv-rust"])
+    yield from four_terms("uniform", 10_000, ["bam"])
+    yield from four_terms("skewed", 10_000, ["bam"])
+    yield from four_terms("skewed", 100_000, ["bam"])
 
 
 def seeds():
