@@ -62,7 +62,8 @@ class Predictive:
         """The chance of a response that is at most `y`."""
         (rows, eta, weights), distribution = self._nodes, self.family.distribution
         least, most = distribution.means
-        at, means = y.clip(least, most)[rows], self.family.mean(eta)
+        # Under the identity link, a node may lie at the end of the means' range.
+        at, means = y.clip(least, most)[rows], np.maximum(self.family.mean(eta), least + 1e-100)
         chances = distribution.at_most(at, means, self.precisions[rows], self.scale)
         return np.where(y < least, 0, np.where(y >= most, 1, np.bincount(rows, weights * chances, len(y))))
 

@@ -6,6 +6,8 @@ import pytest
 
 import ssanova as ssa
 from benchmarks.calibration.checks import SOUND, VIOLATIONS, Case
+from benchmarks.sweep.generator import draw_case
+from benchmarks.sweep.judge import fit_case
 from ssanova.fitting import ranks
 
 ROWS = [
@@ -187,3 +189,7 @@ def test_advice_quotes_names_as_a_formula_must():
     data = pd.DataFrame({"a b": rng.poisson(3 + 40 * (x - 0.5) ** 2) * (rng.random(400) < 0.8), "c d": x})
     advice = ssa.fit("`a b` ~ `c d`", data, family="poisson").check()["advice"]
     assert "I(`a b` > 0)" in advice["zeros"] and "s(`c d`)" in advice["linearity"]
+
+
+def test_a_gamma_mean_that_may_be_near_zero_under_the_identity_link_is_checked_quietly():
+    assert len(fit_case(draw_case(1004)).check()) == 9
