@@ -130,7 +130,7 @@ class Ledger:
         """The best first. Near ties go to the one tried first, so that rounding cannot decide them."""
         ranked = sorted(self._values, key=self._values.__getitem__)
         best = next(
-            choice for choice, value in self._values.items() if value < self._values[ranked[0]] + ACCEPTABLE
+            choice for choice, value in self._values.items() if value <= self._values[ranked[0]] + ACCEPTABLE
         )
         return list(dict.fromkeys([best, *ranked]))
 

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from scipy.optimize import minimize_scalar
 
 import ssanova as ssa
+from ssanova.fitting.learning import Ledger
 
 CURVES = {
     "log": lambda x: np.log(x + 0.01),
@@ -239,3 +240,9 @@ def test_far_points_that_one_curve_reaches_do_not_flatten_the_others():
         data["truth"] += np.where(data["z"] > 1, 8 * (-1.0) ** data.index, 0)
         data["y"] = data["truth"] + np.random.default_rng(seed).normal(0, 0.3, 1000)
         assert error(ssa.fit("y ~ s(x) + s(z)", data), data[6:]) < 0.02
+
+
+def test_criteria_too_large_for_any_tolerance_still_have_a_best():
+    ledger = Ledger(None, 1)
+    ledger.record({"first": 0, "second": 0}, [2e17, 1e17], [0, 0])
+    assert ledger.ranked() == ["second", "first"]
