@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ssanova.formula.columns import as_numbers, from_numbers
-from ssanova.inference.fitted import Fitted
+from ssanova.inference.fitted import CONSTANT, Fitted
 from ssanova.inference.grids import id_columns, is_composite, is_discrete, term_grid
 
 _CELLS_BY_DIMENSION = (100, 24, 8)  # So many even ones, cut again at as many quantiles.
@@ -25,10 +25,8 @@ class Sketch(NamedTuple):
 
 def sketches_of(fitted: Fitted) -> list[Sketch]:
     """One for each set of columns that some term or offset uses, and that no other set holds."""
-    reader, used = fitted.reader, [[*term.factors] for term in fitted.formula.terms]
-    sets = list(
-        dict.fromkeys(tuple(reader.columns(own)) for own in used + [[f] for f in fitted.formula.offsets])
-    )
+    used = (tuple(fitted.columns([component])) for component in fitted.labels if component != CONSTANT)
+    sets = list(dict.fromkeys(used))
     return [_sketch(fitted, list(own)) for own in sets if not any(set(own) < set(other) for other in sets)]
 
 
